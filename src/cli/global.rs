@@ -1,0 +1,41 @@
+//! Flags that every command takes, before or after its name.
+
+use std::path::PathBuf;
+
+use clap::{Args, ColorChoice};
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Run as if started in DIR
+    #[arg(short = 'C', long = "directory", value_name = "DIR", global = true)]
+    pub directory: Option<PathBuf>,
+
+    /// The manifest [default: stack.toml, here or in a parent folder]
+    #[arg(short, long, value_name = "FILE", global = true)]
+    pub file: Option<PathBuf>,
+
+    /// The environment to work in
+    #[arg(short, long, value_name = "NAME", env = "STACKCTL_ENVIRONMENT", global = true)]
+    pub environment: Option<String>,
+
+    /// Override one of the manifest's vars
+    #[arg(long = "var", value_name = "NAME=VALUE", global = true)]
+    pub vars: Vec<String>,
+
+    /// terraform, tofu, or a path to either
+    #[arg(long, value_name = "ENGINE", env = "STACKCTL_ENGINE", global = true)]
+    pub engine: Option<String>,
+
+    /// When to use colour
+    #[arg(long, value_name = "WHEN", default_value_t = ColorChoice::Auto, global = true)]
+    pub color: ColorChoice,
+
+    /// Show results, warnings and errors only
+    #[arg(short, long, conflicts_with = "verbose", global = true)]
+    pub quiet: bool,
+
+    /// Show everything that the engine prints
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}

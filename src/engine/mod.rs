@@ -1,0 +1,3 @@
+//! Running Terraform and OpenTofu, and reading what they write.
+
+pub mod plan;

@@ -1,0 +1,93 @@
+//! A plan as `show -json` prints it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use crate::event::{Change, Importing};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    /// What `plantimestamp()` gave.
+    pub timestamp: Option<String>,
+    pub resource_changes: Vec<ResourceChange>,
+    pub resource_drift: Vec<ResourceChange>,
+    pub output_changes: BTreeMap<String, Delta>,
+    pub planned_values: PlannedValues,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlannedValues {
+    pub outputs: BTreeMap<String, PlannedOutput>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PlannedOutput {
+    pub sensitive: bool,
+    /// Present only when the value is wholly known.
+    #[serde(rename = "type")]
+    pub ty: Option<Json>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResourceChange {
+    pub address: String,
+    pub previous_address: Option<String>,
+    pub deposed: Option<String>,
+    /// `managed` or `data`.
+    pub mode: String,
+    pub action_reason: Option<String>,
+    pub change: Delta,
+}
+
+/// `after_unknown` and the two marks are `true`, or trees in the shape of the value.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Delta {
+    pub actions: Vec<String>,
+    pub before: Json,
+    pub after: Json,
+    pub after_unknown: Json,
+    pub before_sensitive: Json,
+    pub after_sensitive: Json,
+    pub importing: Option<Importing>,
+}
+
+impl Delta {
+    pub fn is_no_op(&self) -> bool {
+        self.actions == ["no-op"]
+    }
+}
+
+impl ResourceChange {
+    /// Whether a managed resource changes, moves or is imported.
+    pub fn matters(&self) -> bool {
+        self.mode == "managed"
+            && (!self.change.is_no_op() || self.previous_address.is_some() || self.change.importing.is_some())
+    }
+
+    pub fn summary(&self) -> Change {
+        Change {
+            address: self.address.clone(),
+            actions: self.change.actions.clone(),
+            previous_address: self.previous_address.clone(),
+            importing: self.change.importing.clone(),
+            deposed: self.deposed.clone(),
+        }
+    }
+}
+
+impl Plan {
+    pub fn changed_resources(&self) -> impl Iterator<Item = &ResourceChange> {
+        self.resource_changes.iter().filter(|resource| resource.matters())
+    }
+
+    pub fn changes(&self) -> Vec<Change> {
+        self.changed_resources().map(ResourceChange::summary).collect()
+    }
+}

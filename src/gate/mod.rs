@@ -1,0 +1,1 @@
+//! Waiting until a layer is really ready.

@@ -1,0 +1,1 @@
+//! Parsing HCL, and editing it by splicing bytes.

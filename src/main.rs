@@ -1,0 +1,18 @@
+//! Plans and applies layered Terraform and OpenTofu roots.
+
+mod base;
+mod check;
+mod cli;
+mod engine;
+mod event;
+mod gate;
+mod generate;
+mod hcl;
+mod inspect;
+mod manifest;
+mod migrate;
+mod preview;
+mod report;
+mod stack;
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Making a stack out of existing roots.

@@ -1,0 +1,1 @@
+//! Planning a layer on values that are not known yet.

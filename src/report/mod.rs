@@ -1,0 +1,1 @@
+//! Showing and storing the events of a run.

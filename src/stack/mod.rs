@@ -1,0 +1,1 @@
+//! The layers of one environment: merged, instanced, wired and ordered.

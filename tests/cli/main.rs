@@ -1,0 +1,11 @@
+//! Tests that drive the built binary on real engines.
+
+mod check;
+mod ci;
+mod examples;
+mod gates;
+mod manifest;
+mod migrate;
+mod preview;
+mod running;
+mod support;

@@ -2,6 +2,8 @@
 
 pub mod diagnostic;
 pub mod digest;
+pub mod mask;
 pub mod paths;
+pub mod process;
 pub mod types;
 pub mod value;

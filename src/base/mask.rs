@@ -1,0 +1,156 @@
+//! Hiding secrets in text, in the forms that engines and scripts print them.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
+
+use super::value::Data;
+
+pub const MASK: &str = "(sensitive value)";
+
+/// Hiding every `1` or `on` would make the rest unreadable, and give the value away.
+const SHORTEST: usize = 4;
+/// Longer texts are matched in pieces, so that one that is wrapped or cut short is hidden too.
+const PIECE: usize = 1 << 10;
+
+#[derive(Default)]
+pub struct Mask {
+    secrets: BTreeSet<String>,
+    forms: BTreeSet<String>,
+    searcher: OnceCell<Option<AhoCorasick>>,
+}
+
+impl Mask {
+    /// Hides every string and number in `data`. Returns the lines that are newly hidden.
+    pub fn add(&mut self, data: &Data) -> Vec<String> {
+        match data {
+            Data::List(items) => items.iter().flat_map(|item| self.add(item)).collect(),
+            Data::Map(entries) => entries.values().flat_map(|item| self.add(item)).collect(),
+            Data::String(text) => self.add_text(text),
+            Data::Number(number) => self.add_text(number.as_str()),
+            _ => Vec::new(),
+        }
+    }
+
+    fn add_text(&mut self, secret: &str) -> Vec<String> {
+        if secret.len() < SHORTEST || !self.secrets.insert(secret.to_owned()) {
+            return Vec::new();
+        }
+        let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).collect();
+        for text in lines.iter().chain([&secret]) {
+            for form in written_forms(text) {
+                self.forms.extend(pieces(&form).filter(|piece| piece.len() >= SHORTEST).map(str::to_owned));
+            }
+        }
+        self.searcher.take();
+        lines.into_iter().map(str::to_owned).collect()
+    }
+
+    pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.forms.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let searcher = self.searcher.get_or_init(|| {
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(&self.forms).ok()
+        });
+        // Too many secrets to search for: show nothing, rather than one of them.
+        let Some(searcher) = searcher else { return Cow::Borrowed(MASK) };
+        let mut hidden: Vec<std::ops::Range<usize>> = Vec::new();
+        for found in searcher.find_overlapping_iter(text) {
+            let mut range = found.range();
+            while let Some(touching) = hidden.pop_if(|last| last.end >= range.start) {
+                range.start = range.start.min(touching.start);
+            }
+            hidden.push(range);
+        }
+        if hidden.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut masked, mut done) = (String::new(), 0);
+        for range in hidden {
+            masked.push_str(&text[done..range.start]);
+            masked.push_str(MASK);
+            done = range.end;
+        }
+        Cow::Owned(masked + &text[done..])
+    }
+}
+
+fn written_forms(text: &str) -> Vec<String> {
+    let quoted = serde_json::Value::from(text).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
+    let hcl = json.replace("${", "$${").replace("%{", "%%{");
+    let in_url: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    let mut forms = vec![text.to_owned(), json.to_owned(), go_json, hcl, in_url.replace('+', "%20"), in_url];
+    for alphabet in [STANDARD, URL_SAFE] {
+        forms.push(alphabet.encode(text));
+        // Inside a longer text, as in `user:password`, it is encoded in one of three alignments.
+        for lead in 0..3 {
+            let encoded = alphabet.encode([&[0; 2][..lead], text.as_bytes()].concat());
+            let own = &encoded[(lead * 8).div_ceil(6)..(lead + text.len()) * 8 / 6];
+            forms.push(own.to_owned());
+            // `base64` wraps its output, so a long one comes as several lines.
+            let windows = (0..own.len().min(PIECE)).step_by(8).filter_map(|start| own.get(start..start + 16));
+            forms.extend(windows.filter(|_| encoded.len() > 64).map(str::to_owned));
+        }
+    }
+    forms
+}
+
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let cut = if text.len() < 2 * PIECE { text.len() } else { text.floor_char_boundary(PIECE) };
+        let (piece, rest) = text.split_at(cut);
+        text = rest;
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hiding(secrets: &[&str]) -> Mask {
+        let mut mask = Mask::default();
+        mask.add(&Data::List(secrets.iter().map(|secret| Data::String((*secret).into())).collect()));
+        mask
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_nothing_of_either() {
+        let mask = hiding(&["abcdef", "defghi", "bcde"]);
+        assert_eq!(mask.apply("<abcdefghi> é abcdef"), format!("<{MASK}> é {MASK}"));
+    }
+
+    #[test]
+    fn escaped_forms_are_hidden() {
+        let mask = hiding(&["p\"a<s>s ${w}"]);
+        for form in [
+            r#"p\"a<s>s ${w}"#,
+            r#"p\"a\u003cs\u003es ${w}"#,
+            r#"p\"a<s>s $${w}"#,
+            "p%22a%3Cs%3Es%20%24%7Bw%7D",
+        ] {
+            assert_eq!(mask.apply(form), MASK);
+        }
+    }
+
+    #[test]
+    fn base64_is_hidden_at_every_alignment() {
+        let mask = hiding(&["correct-horse-battery"]);
+        for user in ["", "a:", "ab:", "abc:"] {
+            let masked = mask.apply(&STANDARD.encode(format!("{user}correct-horse-battery\n"))).into_owned();
+            assert!(masked.replace(MASK, "").len() <= 10, "{masked}");
+        }
+    }
+
+    #[test]
+    fn a_very_short_value_is_left_alone() {
+        assert_eq!(hiding(&["on", "1"]).apply("1 layer on"), "1 layer on");
+    }
+}

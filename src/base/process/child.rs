@@ -1,0 +1,92 @@
+//! A running child, and how each kind is stopped.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::process::{
+    Pid, Signal, kill_process, kill_process_group, test_kill_process, test_kill_process_group,
+};
+
+use super::{Exit, Force};
+
+/// How long a hook or a gate has to end after SIGTERM. An engine has as long as it likes.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct Child {
+    handle: Arc<duct::Handle>,
+    pid: Pid,
+    sent: Force,
+    asked_at: Option<Instant>,
+}
+
+impl Child {
+    /// Starts `expression`, and drops the descriptors that it holds.
+    pub fn start(expression: duct::Expression) -> io::Result<Self> {
+        let handle = expression.unchecked().start()?;
+        let pid = handle.pids().first().and_then(|pid| Pid::from_raw(pid.cast_signed()));
+        let pid = pid.ok_or_else(|| io::Error::other("it has no process id"))?;
+        Ok(Self { handle: Arc::new(handle), pid, sent: Force::None, asked_at: None })
+    }
+
+    pub fn id(&self) -> i32 {
+        self.pid.as_raw_pid()
+    }
+
+    pub fn exit(&self) -> impl Future<Output = io::Result<Exit>> + use<> {
+        let handle = Arc::clone(&self.handle);
+        let waiting =
+            tokio::task::spawn_blocking(move || handle.wait().map(|output| Exit::from(output.status)));
+        async { waiting.await? }
+    }
+
+    pub fn signal(&self, number: i32) {
+        if let Some(signal) = Signal::from_named_raw(number) {
+            let _ = kill_process(self.pid, signal);
+        }
+    }
+
+    /// Each rise in force is passed on once: to an engine, a second SIGINT means "do not save".
+    pub fn stop_engine(&mut self, force: Force) {
+        if force > self.sent {
+            self.sent = force;
+            let _ = match force {
+                Force::Kill => kill_process_group(self.pid, Signal::KILL),
+                _ => kill_process(self.pid, Signal::INT),
+            };
+        }
+    }
+
+    pub fn stop_group(&mut self, force: Force) {
+        match self.asked_at {
+            None if force > Force::None => {
+                self.asked_at = Some(Instant::now());
+                let _ = kill_process_group(self.pid, Signal::TERM);
+            }
+            Some(asked) if force > Force::Ask || asked.elapsed() > GRACE => {
+                self.sent = Force::Kill;
+                let _ = kill_process_group(self.pid, Signal::KILL);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the group was asked to stop, and some of it has yet to.
+    pub fn group_lingers(&self) -> bool {
+        self.asked_at.is_some() && self.sent < Force::Kill && test_kill_process_group(self.pid).is_ok()
+    }
+}
+
+/// In a session of its own, a child gets no Ctrl-C or hangup from the terminal: only what we send.
+pub fn in_own_session(expression: &duct::Expression) -> duct::Expression {
+    expression.before_spawn(|command| {
+        // SAFETY: `setsid` is async-signal-safe, and the closure allocates nothing.
+        unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(io::Error::from)) };
+        Ok(())
+    })
+}
+
+pub fn is_alive(pid: i32) -> bool {
+    pid > 0 && Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid).is_ok())
+}

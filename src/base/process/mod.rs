@@ -1,0 +1,226 @@
+//! Starts and stops every child. Unix details stay in here.
+
+mod child;
+mod signals;
+mod stop;
+mod tap;
+
+pub use child::is_alive;
+pub use signals::{INTERRUPT, Signals, signal_name};
+pub use stop::{Force, Stop, Trigger};
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::time::Duration;
+use std::{fmt, process};
+
+use super::diagnostic::{Context, Diagnostic, Result};
+use child::{Child, in_own_session};
+use tap::{Lines, Tap};
+
+/// A child's whole environment.
+pub type Environment = BTreeMap<OsString, OsString>;
+
+pub struct Command {
+    pub program: OsString,
+    pub args: Vec<OsString>,
+    pub dir: PathBuf,
+    pub env: Environment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What a child is, which decides how it is read and stopped.
+#[derive(Clone, Copy)]
+pub enum Kind<'a> {
+    /// A stop ends it and its children, by force if need be.
+    Script,
+    /// A stop interrupts it once and waits. It outlives stackctl, so as to save its state.
+    Engine(Option<&'a Presence>),
+}
+
+/// Lets a later run tell that an engine is still at work, though its stackctl was killed.
+pub struct Presence {
+    /// An empty, locked file. As the engine's stdin, it stays locked while the engine lives.
+    pub lock: File,
+    pub pid_file: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Exit {
+    /// As a shell has it: 128 + n after signal n.
+    pub code: i32,
+    pub signal: Option<i32>,
+}
+
+impl Exit {
+    pub fn success(self) -> bool {
+        self.code == 0
+    }
+}
+
+impl From<process::ExitStatus> for Exit {
+    fn from(status: process::ExitStatus) -> Self {
+        let signal = status.signal();
+        Self { code: status.code().unwrap_or(128 + signal.unwrap_or(0)), signal }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.signal {
+            Some(number) => write!(f, "killed by {}", signal_name(number)),
+            None => write!(f, "exit code {}", self.code),
+        }
+    }
+}
+
+impl Command {
+    /// Runs a script to its end, passing on each whole line as it comes.
+    pub async fn run(&self, stop: &Stop, on_line: impl FnMut(Stream, &str)) -> Result<Exit> {
+        self.run_as(Kind::Script, stop, None, on_line).await
+    }
+
+    /// With `stdout`, that stream is collected there and is not passed on as lines.
+    pub async fn run_as(
+        &self,
+        kind: Kind<'_>,
+        stop: &Stop,
+        mut stdout: Option<&mut Vec<u8>>,
+        mut on_line: impl FnMut(Stream, &str),
+    ) -> Result<Exit> {
+        let mut lines = [Lines::default(), Lines::default()];
+        let mut on_bytes = |stream, bytes: &[u8]| match (stream, &mut stdout) {
+            (Stream::Stdout, Some(collected)) => collected.extend_from_slice(bytes),
+            _ => lines[stream as usize].push(bytes, |line| on_line(stream, line)),
+        };
+        let exit = self.supervise(kind, stop, &mut on_bytes).await;
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            lines[stream as usize].flush(|line| on_line(stream, line));
+        }
+        exit
+    }
+
+    /// Runs with our own stdin, stdout and stderr, passing on signals that it would not get.
+    pub async fn attach(&self, signals: &mut Signals) -> Result<Exit> {
+        let shares_terminal = io::stdin().is_terminal();
+        let expression = if shares_terminal { self.expression() } else { in_own_session(&self.expression()) };
+        let child = Child::start(expression).context(|| self.cannot_run())?;
+        let mut exit = pin!(child.exit());
+        loop {
+            tokio::select! {
+                exit = &mut exit => return exit.context(|| self.cannot_run()),
+                number = signals.next() => if !(shares_terminal && number == INTERRUPT) {
+                    child.signal(number);
+                }
+            }
+        }
+    }
+
+    async fn supervise(
+        &self,
+        kind: Kind<'_>,
+        stop: &Stop,
+        on_bytes: &mut dyn FnMut(Stream, &[u8]),
+    ) -> Result<Exit> {
+        const BUSY: Duration = Duration::from_millis(1);
+        const QUIET: Duration = Duration::from_millis(50);
+        if stop.requested() {
+            return Err(
+                Diagnostic::error(format!("stopped before `{}` began", self.program.display())).into()
+            );
+        }
+        let (mut child, mut taps) = self.start(kind).context(|| self.cannot_run())?;
+        let mut buffer = vec![0; 64 << 10];
+        let mut exit = pin!(child.exit());
+        let mut pause = QUIET;
+        let exit = loop {
+            tokio::select! {
+                exit = &mut exit => break exit.context(|| self.cannot_run())?,
+                () = rest(pause) => {}
+            }
+            match kind {
+                Kind::Script => child.stop_group(stop.force()),
+                Kind::Engine(_) => child.stop_engine(stop.force()),
+            }
+            pause = (pause * 2).clamp(BUSY, QUIET);
+            for (stream, tap) in &mut taps {
+                let bytes = tap.read(&mut buffer);
+                if !bytes.is_empty() {
+                    on_bytes(*stream, bytes);
+                    pause = Duration::ZERO;
+                }
+            }
+        };
+        for (stream, mut tap) in taps {
+            let mut left = tap.waiting();
+            while let bytes @ [_, ..] = tap.read(&mut buffer) {
+                on_bytes(stream, bytes);
+                let Some(still) = left.checked_sub(bytes.len() as u64) else { break };
+                left = still;
+                rest(Duration::ZERO).await;
+            }
+            tap.abandon();
+        }
+        while child.group_lingers() {
+            child.stop_group(stop.force());
+            rest(QUIET).await;
+        }
+        Ok(exit)
+    }
+
+    fn start(&self, kind: Kind<'_>) -> io::Result<(Child, [(Stream, Tap); 2])> {
+        let open = if matches!(kind, Kind::Script) { Tap::pipe } else { Tap::spool };
+        let ((out, out_end), (err, err_end)) = (open()?, open()?);
+        let expression = self.expression().stdout_file(out_end).stderr_file(err_end);
+        let expression = match kind {
+            Kind::Engine(Some(presence)) => expression.stdin_file(presence.lock.try_clone()?),
+            _ => expression.stdin_null(),
+        };
+        let child = Child::start(in_own_session(&expression))?;
+        if let Kind::Engine(Some(presence)) = kind {
+            // Without it, a run after a crash still meets the backend's own lock.
+            let _ = std::fs::write(&presence.pid_file, child.id().to_string());
+        }
+        Ok((child, [(Stream::Stdout, out), (Stream::Stderr, err)]))
+    }
+
+    fn expression(&self) -> duct::Expression {
+        // `./build.sh` means the child's folder; duct would look in ours.
+        let is_path = self.program.as_encoded_bytes().contains(&b'/');
+        let program =
+            if is_path { self.dir.join(&self.program).into_os_string() } else { self.program.clone() };
+        duct::cmd(program, &self.args).dir(&self.dir).full_env(&self.env).env("PWD", &self.dir)
+    }
+
+    fn cannot_run(&self) -> String {
+        format!("cannot run `{}`", self.program.display())
+    }
+}
+
+async fn rest(time: Duration) {
+    if time.is_zero() { tokio::task::yield_now().await } else { tokio::time::sleep(time).await }
+}
+
+/// The program that `name` means: a path, or the first match on PATH.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let runnable = |path: &PathBuf| {
+        path.metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
+    };
+    let found = if name.contains('/') {
+        Some(Path::new(name).to_owned()).filter(runnable)
+    } else {
+        std::env::split_paths(&std::env::var_os("PATH")?).map(|dir| dir.join(name)).find(runnable)
+    };
+    std::path::absolute(found?).ok()
+}

@@ -1,1 +1,59 @@
-//! Tests: support.
+//! What the tests are written with: projects, runs of the binary, and real servers.
+
+mod engine;
+mod project;
+mod run;
+mod servers;
+mod shim;
+mod terminal;
+
+use std::fs;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use engine::{Engine, on_both, tools};
+pub use project::Project;
+pub use run::{Run, Running};
+pub use servers::{Postgres, S3, free_port, is_listening, is_root};
+pub use shim::{Call, Calls};
+pub use terminal::Terminal;
+
+/// Only a test that hangs comes near this.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Polls until `condition` holds, and fails the test if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    assert!(eventually(condition), "gave up waiting until {what}");
+}
+
+fn eventually(mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > PATIENCE {
+            return false;
+        }
+        thread::sleep((start.elapsed() / 20).clamp(Duration::from_millis(2), Duration::from_millis(100)));
+    }
+    true
+}
+
+/// Whether the process still runs. One that has ended but was never waited for does not.
+pub fn is_alive(pid: u32) -> bool {
+    let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output();
+    ps.expect("ps runs").stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+/// A path in this repository.
+pub fn repository(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[track_caller]
+fn read_text(path: &Path) -> String {
+    match fs::read(path) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+        Err(error) => panic!("cannot read {}: {error}", path.display()),
+    }
+}

@@ -1,0 +1,252 @@
+//! A stack in a temporary folder, with a home, a temp folder and an environment of its own.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+use super::{Calls, Engine, Run, Running, Terminal, read_text, repository, tools};
+
+const STACKCTL: &str = env!("CARGO_BIN_EXE_stackctl");
+
+pub struct Project {
+    pub engine: Engine,
+    /// The stack's folder, canonical. It is named `stack`.
+    pub dir: PathBuf,
+    env: BTreeMap<OsString, OsString>,
+    _sandbox: TempDir,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self::on(Engine::Terraform)
+    }
+
+    pub fn on(engine: Engine) -> Self {
+        // A short path: providers listen on Unix sockets in the temp folder.
+        let sandbox = tempfile::Builder::new().prefix("stackctl-test-").tempdir_in("/tmp").unwrap();
+        let base = sandbox.path().canonicalize().unwrap();
+        for folder in ["stack", "home", "tmp", "bin"] {
+            fs::create_dir(base.join(folder)).unwrap();
+        }
+        let project = Self { engine, dir: base.join("stack"), env: BTreeMap::new(), _sandbox: sandbox };
+        match engine {
+            Engine::Terraform => project,
+            Engine::OpenTofu => project.env("STACKCTL_ENGINE", engine.program()),
+        }
+    }
+
+    /// `infra -> k8s -> apps`. Each has one resource, `terraform_data.x`, which is replaced when
+    /// `var.revision` or the upstream's id changes, and outputs its id as `LAYER_id`.
+    pub fn chain(engine: Engine) -> Self {
+        let root = |name: &str, upstream: Option<&str>| {
+            let variable = upstream.map_or(String::new(), |id| format!("variable \"{id}\" {{ type = string }}\n"));
+            let trigger = upstream.map_or(String::new(), |id| format!(", var.{id}"));
+            format!(
+                "{variable}variable \"revision\" {{ default = \"1\" }}\n\
+                 resource \"terraform_data\" \"x\" {{ triggers_replace = [var.revision{trigger}] }}\n\
+                 output \"{name}_id\" {{ value = terraform_data.x.id }}\n"
+            )
+        };
+        Self::on(engine)
+            .manifest(
+                "[layers.infra]\n\n[layers.k8s]\ninputs_from = [\"infra\"]\n\n\
+                 [layers.apps]\ninputs_from = [\"k8s\"]\n",
+            )
+            .layer("infra", &root("infra", None))
+            .layer("k8s", &root("k8s", Some("infra_id")))
+            .layer("apps", &root("apps", Some("k8s_id")))
+    }
+
+    /// A copy of `examples/NAME`, without what running it in place may have left there.
+    pub fn example(engine: Engine, name: &str) -> Self {
+        let project = Self::on(engine);
+        copy_tree(&repository("examples").join(name), &project.dir, |name| {
+            name.starts_with(".terraform") || name.contains(".tfstate") || [".stackctl", ".run"].contains(&name)
+        });
+        project
+    }
+
+    /// Another checkout in another folder: the same files, local state included, but no `.stackctl`.
+    pub fn copy(&self) -> Self {
+        let mut other = Self::on(self.engine);
+        other.env = self.env.clone();
+        copy_tree(&self.dir, &other.dir, |name| name == ".stackctl");
+        other
+    }
+
+    pub fn manifest(self, text: &str) -> Self {
+        self.file("stack.toml", text)
+    }
+
+    pub fn layer(self, folder: &str, main_tf: &str) -> Self {
+        self.file(&format!("{folder}/main.tf"), main_tf)
+    }
+
+    pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
+        self.write(path, content);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.insert(name.into(), value.as_ref().into());
+        self
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.dir.join(path)
+    }
+
+    /// A path beside the stack's folder. `home` and `tmp` there are the runs' `HOME` and `TMPDIR`.
+    pub fn outside(&self, path: &str) -> PathBuf {
+        self.dir.with_file_name(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn append(&self, path: &str, text: &str) {
+        self.write(path, format!("{}\n{text}\n", self.read(path)));
+    }
+
+    /// Replaces every `from` in the file, which must have one.
+    #[track_caller]
+    pub fn replace(&self, path: &str, from: &str, to: &str) {
+        let text = self.read(path);
+        assert!(text.contains(from), "{path} does not contain {from:?}:\n{text}");
+        self.write(path, text.replace(from, to));
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> String {
+        read_text(&self.path(path))
+    }
+
+    /// The local state in a layer's folder.
+    #[track_caller]
+    pub fn state(&self, folder: &str) -> Json {
+        serde_json::from_str(&self.read(&format!("{folder}/terraform.tfstate"))).unwrap()
+    }
+
+    /// `TYPE.NAME` of each resource in a folder's local state; none where there is no state.
+    pub fn resources(&self, folder: &str) -> Vec<String> {
+        let text = fs::read_to_string(self.path(folder).join("terraform.tfstate")).unwrap_or_default();
+        let state: Json = if text.is_empty() { Json::Null } else { serde_json::from_str(&text).unwrap() };
+        let resources = state["resources"].as_array().into_iter().flatten();
+        resources
+            .filter(|resource| resource["mode"] == "managed")
+            .map(|resource| format!("{}.{}", resource["type"].as_str().unwrap(), resource["name"].as_str().unwrap()))
+            .collect()
+    }
+
+    /// Any program, in the stack's folder, with `stackctl` on its PATH. Of the caller's
+    /// environment it inherits the PATH alone.
+    pub fn program(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+        let first = [self.outside("bin"), Path::new(STACKCTL).parent().unwrap().into(), Engine::folder()];
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let mut command = Command::new(program);
+        command
+            .args(args)
+            .current_dir(&self.dir)
+            .env_clear()
+            .env("PATH", env::join_paths(first.into_iter().chain(env::split_paths(&inherited))).unwrap())
+            .env("HOME", self.outside("home"))
+            .env("TMPDIR", self.outside("tmp"))
+            .env("LANG", "C.UTF-8")
+            .env("TF_CLI_CONFIG_FILE", tools().join("main/terraformrc"))
+            .env("CHECKPOINT_DISABLE", "1")
+            .env("AWS_EC2_METADATA_DISABLED", "true")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .envs(&self.env);
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.program(STACKCTL, args)
+    }
+
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Run {
+        Run::of(self.command(args))
+    }
+
+    /// Like `run`, and keeps the JSON report.
+    #[track_caller]
+    pub fn report(&self, args: &[&str]) -> Run {
+        self.spawn_with_report(args).wait()
+    }
+
+    #[track_caller]
+    pub fn spawn(&self, args: &[&str]) -> Running {
+        Running::start(self.command(args))
+    }
+
+    #[track_caller]
+    pub fn spawn_with_report(&self, args: &[&str]) -> Running {
+        let folder = tempfile::tempdir_in(self.outside("")).unwrap().keep();
+        let file = folder.join("report.json");
+        let (own, passed_on) = args.split_at(args.iter().position(|arg| *arg == "--").unwrap_or(args.len()));
+        self.spawn(&[own, &["--report", file.to_str().unwrap()], passed_on].concat()).reporting_to(file)
+    }
+
+    pub fn terminal(&self, args: &[&str]) -> Terminal {
+        Terminal::start(self.command(args))
+    }
+
+    /// `apply --auto-approve`, which must succeed.
+    #[track_caller]
+    pub fn apply(&self) -> Run {
+        self.report(&["apply", "--auto-approve"]).code(0)
+    }
+
+    /// What `output --json` gives for `LAYER` or `LAYER.OUTPUT`.
+    #[track_caller]
+    pub fn output(&self, name: &str) -> Json {
+        self.run(&["output", "--json", name]).code(0).json()
+    }
+
+    /// The bare engine, past any shim.
+    #[track_caller]
+    pub fn engine_in(&self, folder: &str, args: &[&str]) -> Run {
+        let mut command = self.program(self.engine.path(), args);
+        command.current_dir(self.path(folder));
+        Run::of(command)
+    }
+
+    /// A git command, which must succeed.
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> Run {
+        let settings = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"];
+        Run::of(self.program("git", &[&settings, args].concat())).code(0)
+    }
+
+    /// From now on, records each engine call and runs `script` ahead of it. The script sees the
+    /// arguments as `"$@"`, and `$SUBCOMMAND`, `$LAYER`, `$ENGINE` (the real one) and `$STACK` (its folder).
+    pub fn shim(&self, script: &str) -> Calls {
+        Calls::install(self, script)
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path, skip: impl Fn(&str) -> bool) {
+    let entries = WalkDir::new(from).min_depth(1).into_iter();
+    for entry in entries.filter_entry(|entry| !skip(&entry.file_name().to_string_lossy())) {
+        let entry = entry.unwrap();
+        let target = to.join(entry.path().strip_prefix(from).unwrap());
+        if entry.file_type().is_symlink() {
+            std::os::unix::fs::symlink(fs::read_link(entry.path()).unwrap(), target).unwrap();
+        } else if entry.file_type().is_dir() {
+            fs::create_dir(target).unwrap();
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}

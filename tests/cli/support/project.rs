@@ -45,7 +45,8 @@ impl Project {
     /// `var.revision` or the upstream's id changes, and outputs its id as `LAYER_id`.
     pub fn chain(engine: Engine) -> Self {
         let root = |name: &str, upstream: Option<&str>| {
-            let variable = upstream.map_or(String::new(), |id| format!("variable \"{id}\" {{ type = string }}\n"));
+            let variable =
+                upstream.map_or(String::new(), |id| format!("variable \"{id}\" {{ type = string }}\n"));
             let trigger = upstream.map_or(String::new(), |id| format!(", var.{id}"));
             format!(
                 "{variable}variable \"revision\" {{ default = \"1\" }}\n\
@@ -67,7 +68,9 @@ impl Project {
     pub fn example(engine: Engine, name: &str) -> Self {
         let project = Self::on(engine);
         copy_tree(&repository("examples").join(name), &project.dir, |name| {
-            name.starts_with(".terraform") || name.contains(".tfstate") || [".stackctl", ".run"].contains(&name)
+            name.starts_with(".terraform")
+                || name.contains(".tfstate")
+                || [".stackctl", ".run"].contains(&name)
         });
         project
     }
@@ -144,7 +147,9 @@ impl Project {
         let resources = state["resources"].as_array().into_iter().flatten();
         resources
             .filter(|resource| resource["mode"] == "managed")
-            .map(|resource| format!("{}.{}", resource["type"].as_str().unwrap(), resource["name"].as_str().unwrap()))
+            .map(|resource| {
+                format!("{}.{}", resource["type"].as_str().unwrap(), resource["name"].as_str().unwrap())
+            })
             .collect()
     }
 
@@ -225,7 +230,8 @@ impl Project {
     /// A git command, which must succeed.
     #[track_caller]
     pub fn git(&self, args: &[&str]) -> Run {
-        let settings = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"];
+        let settings =
+            ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"];
         Run::of(self.program("git", &[&settings, args].concat())).code(0)
     }
 

@@ -44,7 +44,8 @@ impl Run {
     /// Asserts that neither stream nor the report has the text.
     #[track_caller]
     pub fn never_says(&self, text: &str) -> &Self {
-        let said = [&self.stdout, &self.stderr, &self.report.to_string()].iter().any(|all| all.contains(text));
+        let said =
+            [&self.stdout, &self.stderr, &self.report.to_string()].iter().any(|all| all.contains(text));
         assert!(!said, "did not expect {text:?}\n{self}");
         self
     }
@@ -172,7 +173,9 @@ impl Running {
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
         let files = [self.stdout.path().to_owned(), self.stderr.path().to_owned()];
-        self.until(&format!("it prints {text:?}"), || files.iter().any(|file| read_text(file).contains(text)));
+        self.until(&format!("it prints {text:?}"), || {
+            files.iter().any(|file| read_text(file).contains(text))
+        });
     }
 
     #[track_caller]

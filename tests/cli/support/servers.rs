@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, fs};
 
 use rustix::process::{Signal, geteuid};
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
 use super::{Run, Running, eventually};
 
@@ -126,6 +126,7 @@ impl Drop for Postgres {
 pub struct S3 {
     pub port: u16,
     _server: Running,
+    _sockets: Vec<TempPath>,
     dir: TempDir,
 }
 
@@ -143,15 +144,17 @@ impl S3 {
         weed.args(["-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-master.peers=none"]);
         weed.args(["-volume.max=32", "-volume.minFreeSpace=0", "-filer", "-filer.localSocket=filer.sock"]);
         weed.args(["-s3", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"]);
-        weed.arg(format!("-s3.port={port}"));
-        for listener in ["master.port", "volume.port", "filer.port"] {
-            weed.args([format!("-{listener}={}", free_port()), format!("-{listener}.grpc={}", free_port())]);
+        let mut sockets = Vec::new();
+        for part in ["master", "volume", "filer", "s3"] {
+            let (http, grpc) = (if part == "s3" { port } else { free_port() }, free_port());
+            weed.args([format!("-{part}.port={http}"), format!("-{part}.port.grpc={grpc}")]);
+            // No flag moves these.
+            sockets.push(TempPath::try_from_path(format!("/tmp/seaweedfs-{part}-grpc-{grpc}.sock")).unwrap());
         }
-        weed.arg(format!("-s3.port.grpc={}", free_port()));
 
         let mut server = Running::start(weed);
         server.until("the S3 server listens", || is_listening(port));
-        let s3 = Self { port, _server: server, dir };
+        let s3 = Self { port, _server: server, _sockets: sockets, dir };
         s3.request("PUT", "", "").code(0);
         s3.put("ready", "it takes writes");
         s3

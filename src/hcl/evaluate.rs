@@ -1,0 +1,125 @@
+//! Works out as much of a value as the source alone tells. Whatever it cannot is unknown: that is
+//! never an error, and never a guess.
+
+use std::collections::BTreeMap;
+
+use super::functions;
+use super::tree::{Expr, ExprKind, Operator, Step, StepKind};
+use crate::base::types::Type;
+use crate::base::value::Data;
+
+/// Gives the value of `root.name`, such as `var.region` or `path.module`.
+pub type Scope<'a> = &'a dyn Fn(&str, &str) -> Data;
+
+pub fn unknown() -> Data {
+    Data::Unknown { ty: Type::Any, not_null: false }
+}
+
+impl Expr {
+    /// The value with every reference unknown.
+    pub fn literal(&self) -> Data {
+        self.evaluate(&|_, _| unknown())
+    }
+
+    pub fn evaluate(&self, scope: Scope) -> Data {
+        self.value(scope).unwrap_or_else(unknown)
+    }
+
+    fn value(&self, scope: Scope) -> Option<Data> {
+        match &self.kind {
+            ExprKind::Literal(data) => Some(data.clone()),
+            ExprKind::Template(parts) if parts.len() == 1 => parts[0].value(scope),
+            ExprKind::Template(parts) => {
+                parts.iter().map(|part| part.value(scope)?.to_text()).collect::<Option<_>>().map(Data::String)
+            }
+            ExprKind::Tuple(items) => {
+                Some(Data::List(items.iter().map(|item| item.evaluate(scope)).collect()))
+            }
+            ExprKind::Object(entries) => {
+                let mut map = BTreeMap::new();
+                for (key, value) in entries {
+                    map.insert(key.value(scope)?.to_text()?, value.evaluate(scope));
+                }
+                Some(Data::Map(map))
+            }
+            ExprKind::Traversal(base, steps) => match (&base.kind, &steps[..]) {
+                (ExprKind::Name(root), [first, rest @ ..]) => follow(scope(root, first.name()?), rest, scope),
+                _ => follow(base.value(scope)?, steps, scope),
+            },
+            ExprKind::Call(call) if !call.expands => functions::call(
+                &call.name,
+                call.arguments.iter().map(|argument| argument.evaluate(scope)).collect(),
+            ),
+            ExprKind::Parentheses(inner) => inner.value(scope),
+            ExprKind::Negate(inner) => {
+                let digits = inner.value(scope)?.to_text()?;
+                digits
+                    .strip_prefix('-')
+                    .map_or(format!("-{digits}"), str::to_owned)
+                    .parse()
+                    .ok()
+                    .map(Data::Number)
+            }
+            ExprKind::Not(inner) => Some(Data::Bool(!truth(&inner.value(scope)?)?)),
+            ExprKind::Operation(operands, operators) => operate(operands, operators, scope),
+            ExprKind::Conditional(arms, otherwise) => {
+                for (condition, then) in arms {
+                    if truth(&condition.value(scope)?)? {
+                        return then.value(scope);
+                    }
+                }
+                otherwise.value(scope)
+            }
+            ExprKind::Name(_) | ExprKind::Call(_) | ExprKind::For(_) => None,
+        }
+    }
+}
+
+fn follow(start: Data, steps: &[Step], scope: Scope) -> Option<Data> {
+    steps.iter().try_fold(start, |data, step| {
+        let key = match &step.kind {
+            StepKind::Attribute(name) => name.clone(),
+            StepKind::Index(key) => key.value(scope)?.to_text()?,
+            StepKind::Splat => return None,
+        };
+        match data {
+            Data::Map(mut entries) => entries.remove(&key),
+            Data::List(items) => items.into_iter().nth(key.parse().ok()?),
+            _ => None,
+        }
+    })
+}
+
+fn truth(data: &Data) -> Option<bool> {
+    data.to_text()?.parse().ok()
+}
+
+/// Logic and equality, which choose between names. Arithmetic is left unknown.
+fn operate(operands: &[Expr], operators: &[Operator], scope: Scope) -> Option<Data> {
+    for (logic, decisive) in [(Operator::Or, true), (Operator::And, false)] {
+        if operators.contains(&logic) {
+            let mut start = 0;
+            for group in operators.split(|operator| *operator == logic) {
+                if truth(&operate(&operands[start..=start + group.len()], group, scope)?)? == decisive {
+                    return Some(Data::Bool(decisive));
+                }
+                start += group.len() + 1;
+            }
+            return Some(Data::Bool(!decisive));
+        }
+    }
+    match (operands, operators) {
+        ([only], []) => only.value(scope),
+        ([left, right], [operator @ (Operator::Equal | Operator::NotEqual)]) => {
+            let equal = match (left.value(scope)?, right.value(scope)?) {
+                (Data::Number(left), Data::Number(right)) => left.as_i64()? == right.as_i64()?,
+                // Collections are equal only if their types are, which `Data` does not tell.
+                (Data::List(_) | Data::Map(_), Data::List(_) | Data::Map(_)) => return None,
+                (Data::Unknown { .. }, _) | (_, Data::Unknown { .. }) => return None,
+                (left, right) => left == right,
+            };
+            Some(Data::Bool(equal == (*operator == Operator::Equal)))
+        }
+        _ => None,
+    }
+}

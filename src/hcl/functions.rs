@@ -1,0 +1,68 @@
+//! The few of the engines' functions that people build state keys and file names with.
+
+use std::collections::BTreeMap;
+
+use crate::base::value::Data;
+
+/// Joining and replacing multiply, and no key or path is this long.
+const LONGEST_RESULT: usize = 1 << 16;
+
+/// `None` for another function, or where the arguments do not settle the result.
+pub(super) fn call(name: &str, arguments: Vec<Data>) -> Option<Data> {
+    match (name, &arguments[..]) {
+        ("sensitive" | "nonsensitive", [only]) => Some(only.clone()),
+        ("try", [first, ..]) if first.is_known() => Some(first.clone()),
+        ("coalesce", _) => {
+            arguments.into_iter().find(|data| *data != Data::Null && *data != Data::String(String::new()))
+        }
+        ("lookup", [Data::Map(entries), key, default @ ..]) => {
+            entries.get(&key.to_text()?).or(default.first()).cloned()
+        }
+        ("merge", _) => {
+            let mut merged = BTreeMap::new();
+            for argument in arguments {
+                match argument {
+                    Data::Map(entries) => merged.extend(entries),
+                    Data::Null => {}
+                    _ => return None,
+                }
+            }
+            Some(Data::Map(merged))
+        }
+        ("join", [separator, Data::List(items)]) => {
+            let separator = separator.to_text().filter(|text| text.len() * items.len() <= LONGEST_RESULT)?;
+            Some(Data::String(texts(items)?.join(&separator)))
+        }
+        _ => on_text(name, &texts(&arguments)?).map(Data::String),
+    }
+}
+
+fn texts(items: &[Data]) -> Option<Vec<String>> {
+    items.iter().map(Data::to_text).collect()
+}
+
+fn on_text(name: &str, arguments: &[String]) -> Option<String> {
+    Some(match (name, arguments) {
+        ("tostring", [text]) => text.clone(),
+        ("lower", [text]) => text.to_lowercase(),
+        ("upper", [text]) => text.to_uppercase(),
+        ("trimspace", [text]) => text.trim().to_owned(),
+        ("trimprefix", [text, prefix]) => text.strip_prefix(prefix).unwrap_or(text).to_owned(),
+        ("trimsuffix", [text, suffix]) => text.strip_suffix(suffix).unwrap_or(text).to_owned(),
+        ("replace", [text, from, to]) => {
+            let is_regex = from.len() > 1 && from.starts_with('/') && from.ends_with('/');
+            (!is_regex && text.len() * to.len() <= LONGEST_RESULT).then(|| text.replace(from, to))?
+        }
+        ("format", [pattern, values @ ..]) => {
+            let mut pieces = pattern.split('%');
+            let mut values = values.iter();
+            let mut result = pieces.next()?.to_owned();
+            for piece in pieces {
+                result.push_str(values.next()?);
+                result.push_str(piece.strip_prefix(['s', 'v', 'd'])?);
+            }
+            result
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,101 @@
+//! Runs tree-sitter's HCL grammar, and gets round the valid text that it misreads.
+//!
+//! The parser is given a patched copy of the same length. Names and values are always read from
+//! the original, so a patch that lands inside a string or a comment does no harm.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+
+use super::Fault;
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new({
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_hcl::LANGUAGE.into()).expect("the grammar suits its runtime");
+        parser
+    });
+}
+
+pub(super) fn parse(text: &str) -> Result<Tree, Fault> {
+    // The engines take the last two of `$$${` as the escape, and the grammar the first two.
+    let patched = text.replace("$$${", "_$${").replace("%%%{", "_%%{");
+    run(&patched).or_else(|_| run(&patch_rare_syntax(&patched))).map_err(|at| fault(text, at))
+}
+
+fn patch_rare_syntax(text: &str) -> String {
+    static EXPONENT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?-u)\b[0-9]+[eE][-+]?[0-9]+\b"));
+    // The grammar is blind to line ends, and takes `a = b` above `(c) = d` for a call of `b`.
+    static COMPUTED_KEY: LazyLock<Regex> =
+        LazyLock::new(|| regex(r"(?m)([=:] *[A-Za-z_][A-Za-z0-9_-]*[ \r]*\n[ \t\r\n]*)[ \t](\(.*\) *[=:] )"));
+    let mut text = EXPONENT.replace_all(text, |found: &Captures| "0".repeat(found[0].len())).into_owned();
+    // Twice, because one line's value may be the end of one match and the start of the next.
+    for _ in 0..2 {
+        text = COMPUTED_KEY.replace_all(&text, "$1,$2").into_owned();
+    }
+    text.replace("[ * ]", "[*]  ")
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+/// The tree, or the offset of the first error.
+fn run(text: &str) -> Result<Tree, usize> {
+    // Recovery from errors can take quadratic time, so it gets just enough to place the first.
+    const CHECKS_AFTER_AN_ERROR: u32 = 200;
+    let mut first_error = None;
+    let mut checks = 0;
+    let mut progress = |state: &ParseState| {
+        if state.has_error() {
+            first_error.get_or_insert(state.current_byte_offset());
+        }
+        checks += u32::from(first_error.is_some());
+        if checks > CHECKS_AFTER_AN_ERROR { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    let tree = PARSER.with_borrow_mut(|parser| {
+        parser.reset();
+        let options = ParseOptions::new().progress_callback(&mut progress);
+        parser.parse_with_options(
+            &mut |at, _| text.as_bytes().get(at..).unwrap_or_default(),
+            None,
+            Some(options),
+        )
+    });
+    match tree {
+        Some(tree) if tree.root_node().has_error() => Err(error_offset(tree.root_node())),
+        Some(tree) => Ok(tree),
+        None => Err(first_error.unwrap_or_default()),
+    }
+}
+
+fn error_offset(mut node: Node) -> usize {
+    while let Some(child) = node.children(&mut node.walk()).find(Node::has_error) {
+        node = child;
+    }
+    // An error node begins with whatever was whole before it.
+    let mut cursor = node.walk();
+    let broken = node
+        .children(&mut cursor)
+        .find(|child| !matches!(child.kind(), "attribute" | "block" | "body" | "comment"));
+    broken.unwrap_or(node).start_byte()
+}
+
+fn fault(text: &str, at: usize) -> Fault {
+    let at = text.floor_char_boundary(at);
+    let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let why = if text.contains('\0') {
+        "it is not text: it may be UTF-16, or encrypted"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "it has curly quotes where straight ones belong"
+    } else if line.contains('\\') {
+        "its syntax is not understood; a backslash in a quoted string must be doubled"
+    } else {
+        "its syntax is not understood"
+    };
+    Fault::new(at..(start + line.len()).max(at), why)
+}

@@ -1,0 +1,186 @@
+//! Lowers strings and heredocs. The grammar drops white space from their text, so the text is
+//! taken from between the interpolations and directives instead.
+
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::Fault;
+use super::native::{Lowered, Lowering};
+use super::tree::{Expr, ExprKind, For};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    Quoted,
+    /// Without backslash escapes, and with this many characters taken off each line.
+    Bare {
+        indent: usize,
+    },
+}
+
+impl Lowering<'_> {
+    pub fn template(&mut self, node: Node) -> Lowered<Expr> {
+        let parts = self.children(node);
+        let (inside, style) = match parts[..] {
+            [opener, marker, .., closer] if node.kind() == "heredoc_template" => {
+                let opened = marker.end_byte();
+                let between = self.text.get(opened..closer.start_byte()).unwrap_or_default();
+                let after = |newline: Option<usize>| opened + newline.map_or(0, |at| at + 1);
+                let inside = after(between.find('\n'))..after(between.rfind('\n'));
+                let indent =
+                    if self.text_of(opener) == "<<-" { self.indent(&parts, inside.clone()) } else { 0 };
+                (inside, Style::Bare { indent })
+            }
+            [open, .., close] => (open.end_byte()..close.end_byte() - 1, Style::Quoted),
+            _ => return Err(self.unexpected(node)),
+        };
+        let lowered = self.sequence(&parts, inside, style)?;
+        Ok(joined(self.range(node), lowered))
+    }
+
+    pub fn bare_template(&mut self, heredoc: Node, inside: Range<usize>) -> Lowered<Expr> {
+        let parts = self.children(heredoc);
+        let lowered = self.sequence(&parts, inside.clone(), Style::Bare { indent: 0 })?;
+        Ok(joined(self.placed(inside), lowered))
+    }
+
+    /// The least indentation of the lines that are not blank and do not start in an interpolation.
+    fn indent(&self, parts: &[Node], inside: Range<usize>) -> usize {
+        let mut interpolations =
+            parts.iter().filter(|part| part.kind() == "template_interpolation").peekable();
+        let mut at = inside.start;
+        let mut least = usize::MAX;
+        for line in self.text.get(inside).unwrap_or_default().split_inclusive('\n') {
+            while interpolations.next_if(|part| part.end_byte() <= at).is_some() {}
+            if !line.trim().is_empty() && interpolations.peek().is_none_or(|part| self.opening(**part) >= at)
+            {
+                least = least.min(line.chars().take_while(|c| c.is_whitespace()).count());
+            }
+            at += line.len();
+        }
+        least
+    }
+
+    /// Where a `${` or `%{` really starts.
+    fn opening(&self, node: Node) -> usize {
+        node.end_byte() - self.text_of(node).trim_start().len()
+    }
+
+    fn sequence(&mut self, parts: &[Node], inside: Range<usize>, style: Style) -> Lowered<Vec<Expr>> {
+        let mut lowered = Vec::new();
+        let mut at = inside.start;
+        for &part in parts {
+            let expr = match part.kind() {
+                "template_interpolation" => self.clause(part)?.1,
+                "template_directive" => self.nested(part, |this| this.directive(part, style))?,
+                _ => continue,
+            };
+            lowered.extend(self.literal(at..self.opening(part), style)?);
+            lowered.push(expr);
+            at = part.end_byte();
+        }
+        lowered.extend(self.literal(at..inside.end, style)?);
+        Ok(lowered)
+    }
+
+    fn directive(&mut self, node: Node, style: Style) -> Lowered<Expr> {
+        let inner = *self.children(node).first().ok_or_else(|| self.unexpected(node))?;
+        let parts = self.children(inner);
+        let last = parts.len().saturating_sub(1);
+        let (names, subject) = self.clause(*parts.first().ok_or_else(|| self.unexpected(node))?)?;
+        let middle = parts.iter().position(|part| part.kind() == "template_else_intro").unwrap_or(last);
+        let value = self.branch(&parts[..=middle], style)?;
+        let kind = if inner.kind() == "template_for" {
+            ExprKind::For(Box::new(For { names, collection: subject, key: None, value, condition: None }))
+        } else {
+            ExprKind::Conditional(vec![(subject, value)], Box::new(self.branch(&parts[middle..], style)?))
+        };
+        Ok(Expr { range: self.placed(self.opening(node)..node.end_byte()), kind })
+    }
+
+    /// What stands between the first and the last of `parts`, which are directives. Always text.
+    fn branch(&mut self, parts: &[Node], style: Style) -> Lowered<Expr> {
+        let start = parts[0].end_byte();
+        let inside = start..self.opening(parts[parts.len() - 1]).max(start);
+        let mut lowered = self.sequence(parts, inside.clone(), style)?;
+        let range = self.placed(inside);
+        lowered.push(Expr::string(range.end..range.end, ""));
+        Ok(Expr { range, kind: ExprKind::Template(lowered) })
+    }
+
+    fn literal(&self, range: Range<usize>, style: Style) -> Lowered<Option<Expr>> {
+        let Some(written) = self.text.get(range.clone()).filter(|written| !written.is_empty()) else {
+            return Ok(None);
+        };
+        let (before, after) = (&self.text[..range.start], &self.text[range.end..]);
+        let mut text = match style {
+            Style::Bare { indent } => unindented(written, indent, before.ends_with('\n')),
+            Style::Quoted => written.to_owned(),
+        };
+        // In a heredoc, a strip marker reaches no further than the line next to it.
+        if before.ends_with("~}") {
+            let line = text.find('\n').map_or(text.len(), |newline| newline + 1);
+            text.drain(..line - text[..line].trim_start().len());
+        }
+        if after.starts_with("${~") || after.starts_with("%{~") {
+            let line = text.strip_suffix('\n').unwrap_or(&text).rfind('\n').map_or(0, |newline| newline + 1);
+            text.truncate(line + text[line..].trim_end().len());
+        }
+        let range = self.placed(range);
+        match unescaped(&text, style) {
+            Some(text) => Ok(Some(Expr::string(range, text))),
+            None => Err(Fault::new(range, "a string in it is not understood")),
+        }
+    }
+}
+
+fn joined(range: Range<usize>, mut parts: Vec<Expr>) -> Expr {
+    match &parts[..] {
+        [] => Expr::string(range, ""),
+        [Expr { kind: ExprKind::Literal(_), .. }] => Expr { range, kind: parts.remove(0).kind },
+        _ => Expr { range, kind: ExprKind::Template(parts) },
+    }
+}
+
+fn unindented(text: &str, indent: usize, starts_a_line: bool) -> String {
+    let mut result = String::with_capacity(text.len());
+    for (index, line) in text.split_inclusive('\n').enumerate() {
+        let kept = (index == 0 && !starts_a_line) || (line.ends_with('\n') && line.trim().is_empty());
+        let margin = line.chars().take(if kept { 0 } else { indent }).take_while(|c| c.is_whitespace());
+        result.push_str(&line[margin.map(char::len_utf8).sum()..]);
+    }
+    result
+}
+
+/// `None` for a bad escape, and for an interpolation that the grammar took for text, which would
+/// otherwise hide a reference.
+fn unescaped(text: &str, style: Style) -> Option<String> {
+    let mut result = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some(at) = rest.find(['\\', '$', '%']) {
+        result.push_str(&rest[..at]);
+        let (character, length) = match rest.as_bytes()[at..] {
+            [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] => {
+                result.push_str(&rest[at..=at]);
+                ('{', 3)
+            }
+            [b'$' | b'%', b'{', ..] => return None,
+            [b'\\', code, ..] if style == Style::Quoted => match code {
+                b'n' => ('\n', 2),
+                b'r' => ('\r', 2),
+                b't' => ('\t', 2),
+                b'"' | b'\\' => (char::from(code), 2),
+                b'u' | b'U' => {
+                    let length = if code == b'u' { 6 } else { 10 };
+                    (char::from_u32(u32::from_str_radix(rest.get(at + 2..at + length)?, 16).ok()?)?, length)
+                }
+                _ => return None,
+            },
+            _ => (char::from(rest.as_bytes()[at]), 1),
+        };
+        result.push(character);
+        rest = &rest[at + length..];
+    }
+    result.push_str(rest);
+    Some(result)
+}

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anstream::adapter::strip_str;
 use anstream::{AutoStream, ColorChoice};
+use console::Term;
 
 use super::ci::{Ci, github};
 use crate::base::diagnostic::{Context, Result};
@@ -18,14 +19,9 @@ pub fn print_raw(text: &str) -> Result<()> {
     write(io::stdout().lock(), text)
 }
 
-/// Writes a result that is meant for people, and may hold the words of an engine, to stdout.
-pub fn show(text: &str) -> Result<()> {
-    print_raw(&for_people(text, AutoStream::choice(&io::stdout())))
-}
-
 /// Writes progress to stderr.
 pub fn note(text: &str) {
-    note_raw(&for_people(text, AutoStream::choice(&io::stderr())));
+    note_raw(&Stream::Err.fit(text));
 }
 
 /// Writes to stderr byte for byte. A failure here has nowhere to be told.
@@ -33,9 +29,41 @@ pub fn note_raw(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-fn for_people(text: &str, colour: ColorChoice) -> String {
-    let text = if colour == ColorChoice::Never { strip_str(text).to_string() } else { text.to_owned() };
-    if Ci::detect() == Some(Ci::GitHub) { github::defuse(&text) } else { text }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+impl Stream {
+    /// Writes text that is meant for people, and may hold the words of an engine.
+    pub fn show(self, text: &str) -> Result<()> {
+        self.raw(&self.fit(text))
+    }
+
+    pub fn raw(self, text: &str) -> Result<()> {
+        if self == Self::Out {
+            return print_raw(text);
+        }
+        note_raw(text);
+        Ok(())
+    }
+
+    /// Takes out styles where colour is off, and whatever a CI system would obey.
+    pub fn fit(self, text: &str) -> String {
+        let colour = match self {
+            Self::Out => AutoStream::choice(&io::stdout()),
+            Self::Err => AutoStream::choice(&io::stderr()),
+        };
+        let text = if colour == ColorChoice::Never { strip_str(text).to_string() } else { text.to_owned() };
+        if Ci::detect() == Some(Ci::GitHub) { github::defuse(&text) } else { text }
+    }
+
+    /// In columns, where it is a terminal.
+    pub fn width(self) -> Option<usize> {
+        let terminal = if self == Self::Out { Term::stdout() } else { Term::stderr() };
+        terminal.is_term().then(|| terminal.size().1.into())
+    }
 }
 
 fn write(mut stream: impl Write, text: &str) -> Result<()> {

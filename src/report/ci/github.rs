@@ -38,6 +38,11 @@ pub fn annotation(diagnostic: &Diagnostic, layer: Option<&str>) -> String {
     format!("::{} {properties}::{message}\n", if diagnostic.is_error() { "error" } else { "warning" })
 }
 
+/// Has the runner hide `secret` in the rest of the job, later steps included.
+pub fn mask(secret: &str) -> String {
+    format!("::add-mask::{}\n", data(secret))
+}
+
 fn in_workspace(path: &Path) -> String {
     let workspace = std::env::var_os("GITHUB_WORKSPACE").and_then(|dir| Path::new(&dir).canonicalize().ok());
     match workspace.and_then(|workspace| path.strip_prefix(workspace).ok()) {
@@ -46,7 +51,7 @@ fn in_workspace(path: &Path) -> String {
     }
 }
 
-fn data(text: &str) -> String {
+pub fn data(text: &str) -> String {
     text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
 }
 

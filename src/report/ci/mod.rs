@@ -3,6 +3,11 @@
 pub mod github;
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::UNIX_EPOCH;
+
+use super::stream::Stream;
+use crate::base::diagnostic::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ci {
@@ -18,5 +23,23 @@ impl Ci {
                 .find_map(|(name, ci)| std::env::var_os(name).is_some_and(|set| set == "true").then_some(ci))
         });
         *FOUND
+    }
+
+    /// Shows the lines of `body` folded under `title`.
+    pub fn fold(self, stream: Stream, title: &str, body: &str) -> Result<()> {
+        static SECTIONS: AtomicUsize = AtomicUsize::new(0);
+        let (title, body) = (stream.fit(title), stream.fit(body));
+        stream.raw(&match self {
+            Self::GitHub => format!("::group::{}\n{body}::endgroup::\n", github::data(&title)),
+            Self::GitLab => {
+                let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+                let number = SECTIONS.fetch_add(1, Ordering::Relaxed);
+                let section = format!("{now}:stackctl_{}_{number}", std::process::id());
+                format!(
+                    "\x1b[0Ksection_start:{section}[collapsed=true]\r\x1b[0K{title}\n\
+                     {body}\x1b[0Ksection_end:{section}\r\x1b[0K\n"
+                )
+            }
+        })
     }
 }

@@ -1,0 +1,150 @@
+//! A layer's plan as lines that any format can colour: its inputs, then the engine's own rendering.
+
+use super::tally::{self, Kind};
+use super::text::{clean, one_line, shorten};
+use crate::event::{LayerResult, Status, ValueChange};
+
+const LONGEST_VALUE: usize = 1_000;
+
+/// Paragraphs that the engine adds to every plan. The stack's plan says these things once.
+const BOILERPLATE: [&str; 7] = [
+    "Terraform used the selected providers",
+    "OpenTofu used the selected providers",
+    "Terraform will perform the following actions:",
+    "OpenTofu will perform the following actions:",
+    "You can apply this plan to save",
+    "This is a refresh-only plan",
+    "Plan: ",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    None,
+    Add,
+    Remove,
+    Update,
+    Replace,
+    Read,
+    /// The comment that introduces a resource.
+    Heading,
+    /// The same, for one that is destroyed or replaced.
+    Loss,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Line {
+    pub mark: Mark,
+    /// Free of control characters.
+    pub text: String,
+}
+
+/// Empty for a layer with nothing to show.
+pub fn lines(layer: &LayerResult) -> Vec<Line> {
+    let mut parts = Vec::new();
+    if !layer.inputs.is_empty() {
+        parts.push(values("Changes to Inputs:", &layer.inputs));
+    }
+    let changes = !layer.changes.is_empty() || !layer.outputs.is_empty() || layer.status == Status::Drifted;
+    match &layer.diff {
+        Some(diff) if changes => parts.push(without_boilerplate(&clean(diff))),
+        _ => {
+            parts.push(addresses(layer));
+            parts.extend((!layer.outputs.is_empty()).then(|| values("Changes to Outputs:", &layer.outputs)));
+        }
+    }
+    parts.retain(|part| !part.is_empty());
+    mark(&parts.join("\n\n"))
+}
+
+fn values(heading: &str, changes: &[ValueChange]) -> String {
+    let mut text = heading.to_owned();
+    for ValueChange { name, from, before, after } in changes {
+        let [before, after] = [before, after].map(|value| value.as_ref().map(|v| shorten(v, LONGEST_VALUE)));
+        let change = match (before, after) {
+            (Some(before), Some(after)) => format!("~ {name} = {before} -> {after}"),
+            (None, Some(after)) => format!("+ {name} = {after}"),
+            (Some(before), None) => format!("- {name} = {before} -> null"),
+            (None, None) => format!("- {name}"),
+        };
+        let source = if from.is_empty() { String::new() } else { format!(" # from {}", from.join(", ")) };
+        text += &format!("\n  {}", one_line(&(change + &source)));
+    }
+    text
+}
+
+/// Stands in for the engine's rendering, where that was not asked for.
+fn addresses(layer: &LayerResult) -> String {
+    let lines = layer.changes.iter().map(|change| {
+        let kinds: Vec<_> = Kind::of(change).collect();
+        let symbol = match kinds.first() {
+            Some(Kind::Add) => "+",
+            Some(Kind::Change) => "~",
+            Some(Kind::Replace) => "-/+",
+            Some(Kind::Destroy) => "-",
+            _ => "",
+        };
+        let words: Vec<_> = kinds.iter().map(|kind| kind.words(tally::is_done(layer))).collect();
+        format!("{symbol:>3} {} ({})", one_line(&tally::address(change)), words.join(", "))
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Values are always indented, so they are never taken for one of these paragraphs.
+fn without_boilerplate(diff: &str) -> String {
+    let mut kept: Vec<&str> = Vec::new();
+    let mut dropping = false;
+    for line in diff.lines() {
+        dropping |= BOILERPLATE.iter().any(|start| line.starts_with(start));
+        if !dropping {
+            kept.push(line);
+        }
+        dropping &= !line.is_empty() && !line.ends_with("actions:");
+    }
+    kept.join("\n").trim_matches('\n').to_owned()
+}
+
+fn mark(text: &str) -> Vec<Line> {
+    // Inside a heredoc only one column holds marks; a `-` elsewhere is the text's own.
+    let mut heredoc_column = None;
+    let line = |text: &str| {
+        let rest = text.trim_start_matches(' ');
+        let column = text.len() - rest.len();
+        let first = rest.split(' ').next().unwrap_or_default();
+        if first.starts_with("EOT") && heredoc_column.is_some_and(|marks| column < marks) {
+            heredoc_column = None;
+        }
+        let mark = match first {
+            _ if heredoc_column.is_some_and(|marks| column != marks) => Mark::None,
+            "+" => Mark::Add,
+            "-" => Mark::Remove,
+            "~" => Mark::Update,
+            "-/+" | "+/-" => Mark::Replace,
+            "<=" => Mark::Read,
+            "#" if column == 2 && is_loss(rest) => Mark::Loss,
+            "#" if column == 2 && !rest.starts_with("# (") => Mark::Heading,
+            _ => Mark::None,
+        };
+        if heredoc_column.is_none() && rest.trim_end_matches(" # forces replacement").ends_with("<<-EOT") {
+            heredoc_column = Some(column + if mark == Mark::None { 2 } else { 4 });
+        }
+        Line { mark, text: text.to_owned() }
+    };
+    text.lines().map(line).collect()
+}
+
+fn is_loss(heading: &str) -> bool {
+    [" will be destroyed", " be replaced", " has been deleted"].iter().any(|words| heading.contains(words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_in_a_heredoc_is_not_a_removal() {
+        let diff =
+            "      ~ input = <<-EOT\n            - kept\n          - - gone\n        EOT\n      - id = 1";
+        let marks: Vec<_> = mark(diff).iter().map(|line| line.mark).collect();
+        assert_eq!(marks, [Mark::Update, Mark::None, Mark::Remove, Mark::None, Mark::Remove]);
+    }
+}

@@ -1,0 +1,81 @@
+//! Lines of progress, laid out as cargo's are: a word set to the right, then the rest.
+
+use console::{Alignment, measure_text_width, pad_str};
+
+use crate::event::{LayerResult, Level, Status, Step};
+use crate::report::style::{self, DIM, RED, Style, YELLOW, paint};
+use crate::report::text::{clean, duration, one_line};
+use crate::report::{plan, tally};
+
+/// The width of the first column.
+#[derive(Clone, Copy)]
+pub struct Gutter(usize);
+
+impl Default for Gutter {
+    fn default() -> Self {
+        Self(12)
+    }
+}
+
+impl Gutter {
+    pub fn fitting<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        const WIDEST: usize = 24;
+        Self(
+            names
+                .map(measure_text_width)
+                .filter(|width| *width <= WIDEST)
+                .fold(Self::default().0, usize::max),
+        )
+    }
+
+    pub fn line(self, style: Style, word: &str, rest: &str) -> String {
+        format!("{} {rest}\n", paint(style, pad_str(word, self.0, Alignment::Right, None)))
+    }
+
+    /// What a layer printed, with its name before every line.
+    pub fn output(self, layer: &str, level: Level, text: &str) -> String {
+        let style = match level {
+            Level::Detail | Level::Info => DIM,
+            Level::Warning => YELLOW,
+            Level::Error => RED,
+        };
+        let label = paint(style, format!("{} |", pad_str(&one_line(layer), self.0, Alignment::Right, None)));
+        clean(text).trim_end_matches('\n').split('\n').map(|line| format!("{label} {line}\n")).collect()
+    }
+
+    pub fn result(self, layer: &LayerResult) -> String {
+        let mut rest = one_line(&layer.name);
+        if layer.status != Status::Skipped {
+            rest += &format!(" in {}", duration(layer.seconds));
+        }
+        let changes = tally::of_layer(layer);
+        match plan::remark(layer) {
+            Some(remark) if changes.is_empty() || !layer.status.is_success() => {
+                rest += &format!(": {remark}")
+            }
+            _ if changes.is_empty() => {}
+            _ => rest += &format!(": {}", plan::counts(&changes)),
+        }
+        let status = layer.status.name();
+        self.line(style::of_status(layer.status), &(status[..1].to_uppercase() + &status[1..]), &rest)
+    }
+}
+
+pub fn verb(step: Step) -> &'static str {
+    match step {
+        Step::Init => "Initializing",
+        Step::Read => "Reading",
+        Step::Plan => "Planning",
+        Step::Preview => "Previewing",
+        Step::Apply => "Applying",
+        Step::Destroy => "Destroying",
+        Step::Validate => "Validating",
+        Step::Hook => "Running",
+        Step::Gate | Step::Wait => "Waiting",
+    }
+}
+
+/// `infra`, or `infra: after_apply`.
+pub fn subject(layer: &str, detail: Option<&str>) -> String {
+    one_line(&detail.map_or(layer.to_owned(), |detail| format!("{layer}: {detail}")))
+}

@@ -1,0 +1,174 @@
+//! The lines at the foot of a terminal: one for each running layer, and one for the run.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use console::{Term, measure_text_width, truncate_str};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::line::{Gutter, verb};
+use crate::event::{Event, Step};
+use crate::report::stream::{Stream, note};
+use crate::report::style::{CYAN, DIM, paint};
+use crate::report::text::{count, duration, one_line, shorten};
+
+const TICK: Duration = Duration::from_millis(80);
+/// Output is gathered between ticks, up to this many bytes, so that a flood costs few redraws.
+const GATHERED: usize = 1 << 16;
+/// More than any terminal is wide.
+const LONGEST_DETAIL: usize = 1_000;
+
+pub struct Live(Arc<Mutex<Board>>);
+
+struct Board {
+    bar: ProgressBar,
+    gutter: Gutter,
+    started: Instant,
+    total: usize,
+    done: HashSet<String>,
+    rows: Vec<Row>,
+    above: String,
+    hidden: bool,
+}
+
+struct Row {
+    layer: String,
+    step: Step,
+    since: Instant,
+    detail: String,
+}
+
+impl Live {
+    /// `None` where stderr is not a terminal that can redraw.
+    pub fn start() -> Option<Self> {
+        let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr());
+        if bar.is_hidden() {
+            return None;
+        }
+        bar.set_style(ProgressStyle::with_template("{msg}").ok()?);
+        let board = Arc::new(Mutex::new(Board {
+            bar,
+            gutter: Gutter::default(),
+            started: Instant::now(),
+            total: 0,
+            done: HashSet::new(),
+            rows: Vec::new(),
+            above: String::new(),
+            hidden: false,
+        }));
+        let weak = Arc::downgrade(&board);
+        let tick = move || {
+            while weak.upgrade().map(|board| Self(board).board().draw()).is_some() {
+                std::thread::sleep(TICK);
+            }
+        };
+        std::thread::Builder::new().spawn(tick).ok()?;
+        Some(Self(board))
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Prints whole lines above the live ones.
+    pub fn print(&self, lines: &str) {
+        let mut board = self.board();
+        board.above += lines;
+        if board.above.len() > GATHERED {
+            board.draw();
+        }
+    }
+
+    /// While hidden, the terminal is free for others to write to.
+    pub fn hide(&self, hidden: bool) {
+        let mut board = self.board();
+        board.hidden = hidden;
+        board.bar.set_message("");
+        board.bar.suspend(|| ());
+        board.draw();
+    }
+
+    pub fn follow(&self, event: &Event, gutter: Gutter) {
+        let mut board = self.board();
+        board.gutter = gutter;
+        match event {
+            Event::RunStarted { layers, .. } => board.total = layers.len(),
+            Event::Step { layer, step, detail } => {
+                match board.rows.iter_mut().find(|row| row.layer == *layer) {
+                    Some(row) => row.step = *step,
+                    None => board.rows.push(Row {
+                        layer: layer.clone(),
+                        step: *step,
+                        since: Instant::now(),
+                        detail: String::new(),
+                    }),
+                }
+                board.describe(layer, detail.as_deref().unwrap_or_default());
+            }
+            Event::Progress { layer, resource, total: 0, .. } => board.describe(layer, resource),
+            Event::Progress { layer, resource, done, total } => {
+                board.describe(layer, &format!("{done}/{total} {resource}"));
+            }
+            // What it saw comes first, since the end of the line may be cut.
+            Event::Gate { layer, gate, saw, .. } => board.describe(layer, &format!("{saw} ({gate})")),
+            Event::Idle { layer } => board.rows.retain(|row| row.layer != *layer),
+            Event::LayerPlanned(layer) | Event::LayerFinished(layer) => {
+                board.rows.retain(|row| row.layer != layer.name);
+                board.done.insert(layer.name.clone());
+            }
+            _ => {}
+        }
+        // After a review, each layer has a second turn.
+        if let Event::Step { layer, step: Step::Plan | Step::Apply | Step::Destroy, .. } = event
+            && board.done.len() == board.total
+            && board.done.contains(layer)
+        {
+            board.done.clear();
+        }
+    }
+}
+
+impl Board {
+    fn describe(&mut self, layer: &str, detail: &str) {
+        if let Some(row) = self.rows.iter_mut().find(|row| row.layer == layer) {
+            row.detail = one_line(&shorten(detail, LONGEST_DETAIL));
+        }
+    }
+
+    fn draw(&mut self) {
+        if !self.hidden {
+            let (height, width) = Term::stderr().size();
+            self.bar.set_message(Stream::Err.fit(&self.render(width.into(), height.into())));
+        }
+        if !self.above.is_empty() {
+            self.bar.suspend(|| note(&std::mem::take(&mut self.above)));
+        }
+    }
+
+    fn render(&self, width: usize, height: usize) -> String {
+        if self.rows.is_empty() {
+            return String::new();
+        }
+        let shown = &self.rows[..self.rows.len().min((height / 2).max(1))];
+        let names = shown.iter().map(|row| measure_text_width(&row.layer)).max().unwrap_or_default();
+        let mut lines = String::new();
+        for row in shown {
+            let time = paint(DIM, format!("{:>6}", duration(row.since.elapsed().as_secs_f64())));
+            let name =
+                console::pad_str(&row.layer, names.min(width / 3), console::Alignment::Left, Some("…"));
+            lines += &self.gutter.line(
+                CYAN,
+                verb(row.step),
+                &format!("{} {time}  {}", one_line(&name), row.detail),
+            );
+        }
+        let mut run = format!("{} of {} done", self.done.len().min(self.total), count(self.total, "layer"));
+        if shown.len() < self.rows.len() {
+            run += &format!(", {} more running", self.rows.len() - shown.len());
+        }
+        run += &format!(", {}", duration(self.started.elapsed().as_secs_f64()));
+        lines += &self.gutter.line(DIM, "", &paint(DIM, run));
+        lines.lines().map(|line| truncate_str(line, width, "…")).collect::<Vec<_>>().join("\n")
+    }
+}

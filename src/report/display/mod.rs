@@ -1,0 +1,231 @@
+//! A run as people watch it: progress on stderr, and at the end its results on stdout.
+
+mod line;
+mod live;
+
+use std::collections::HashSet;
+
+use self::line::{Gutter, subject, verb};
+use self::live::Live;
+use super::ci::{Ci, github};
+use super::diagnostic::{print_diagnostic, print_diagnostics};
+use super::log::Logs;
+use super::stream::{Stream, note, note_raw};
+use super::style::{BOLD, GREEN, RED, YELLOW, paint};
+use super::text::{clean, count, duration, one_line, shorten};
+use super::{Options, plan};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths;
+use crate::event::{Event, LayerResult, Level, Status, Step, Summary};
+
+/// A terminal gets this much of a line; the log has all of it.
+const LONGEST_ON_TERMINAL: usize = 4_000;
+/// Bytes of progress that are kept while a question is open.
+const MOST_WITHHELD: usize = 1 << 20;
+/// Bytes of a layer's log that are folded into a CI job's.
+const FOLDED_LOG: u64 = 1 << 16;
+
+pub struct Display {
+    /// The least that a line must matter to be shown.
+    level: Level,
+    /// Whether stdout is taken by events.
+    json: bool,
+    gutter: Gutter,
+    live: Option<Live>,
+    /// Present while a question is open.
+    withheld: Option<Withheld>,
+    /// Layers whose plans a question has shown.
+    reviewed: HashSet<String>,
+}
+
+#[derive(Default)]
+struct Withheld {
+    lines: String,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Display {
+    pub fn new(options: &Options) -> Self {
+        let level = match (options.quiet, options.verbose) {
+            (true, _) => Level::Warning,
+            (_, true) => Level::Detail,
+            _ => Level::Info,
+        };
+        let animated = !options.quiet && !options.json && Ci::detect().is_none();
+        Self {
+            level,
+            json: options.json,
+            gutter: Gutter::default(),
+            live: animated.then(Live::start).flatten(),
+            withheld: None,
+            reviewed: HashSet::new(),
+        }
+    }
+
+    /// Fails when stdout cannot be written to.
+    pub fn event(&mut self, event: &Event, logs: &Logs) -> Result<()> {
+        if let Event::RunStarted { layers, .. } = event {
+            self.gutter = Gutter::fitting(layers.iter().map(|layer| layer.name.as_str()));
+        }
+        if let Some(live) = &self.live {
+            live.follow(event, self.gutter);
+        }
+        let gutter = self.gutter;
+        // On a terminal, the live lines say these things.
+        let passing = if self.live.is_some() { Level::Detail } else { Level::Info };
+        match event {
+            Event::RunStarted { command, stack, environment, layers } => {
+                let place = environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+                let rest = format!("{command} of {stack}{place}, {}", count(layers.len(), "layer"));
+                self.say(Level::Info, || gutter.line(GREEN, "Starting", &one_line(&rest)));
+            }
+            Event::Step { layer, step, detail } => {
+                let level = match step {
+                    Step::Read => Level::Detail,
+                    Step::Wait => Level::Info,
+                    _ => passing,
+                };
+                self.say(level, || gutter.line(GREEN, verb(*step), &subject(layer, detail.as_deref())));
+            }
+            Event::Line { layer, level, text } => {
+                let longest = if self.live.is_some() { LONGEST_ON_TERMINAL } else { usize::MAX };
+                self.say(*level, || gutter.output(layer, *level, &shorten(text, longest)));
+            }
+            Event::Gate { layer, gate, saw, holds } => {
+                let (level, word) = if *holds { (Level::Info, "Ready") } else { (passing, "Waiting") };
+                self.say(level, || {
+                    gutter.line(GREEN, word, &subject(layer, Some(&format!("{gate}: {saw}"))))
+                });
+            }
+            Event::Message { text } => {
+                self.say(Level::Info, || gutter.line(BOLD, "Note", clean(text).trim_end()));
+            }
+            Event::Warning(warning) => self.warn(warning),
+            Event::LayerPlanned(layer) => self.say(Level::Info, || gutter.result(layer)),
+            Event::LayerFinished(layer) => self.layer_finished(layer, logs)?,
+            Event::Question { layers, text } => self.ask(layers, text)?,
+            Event::Answered { .. } => self.resume(),
+            Event::Secret(secret) if Ci::detect() == Some(Ci::GitHub) => note_raw(&github::mask(secret)),
+            Event::Stopping { text, .. } => {
+                self.resume();
+                self.say(Level::Warning, || gutter.line(YELLOW, "Stopping", &one_line(text)));
+            }
+            Event::RunFinished(summary) => self.close(summary, logs)?,
+            Event::Idle { .. } | Event::Progress { .. } | Event::Secret(_) => {}
+        }
+        Ok(())
+    }
+
+    fn say(&mut self, level: Level, lines: impl FnOnce() -> String) {
+        match (&mut self.withheld, &self.live) {
+            _ if level < self.level => {}
+            (Some(withheld), _) if withheld.lines.len() > MOST_WITHHELD => {}
+            (Some(withheld), _) => withheld.lines += &lines(),
+            (None, Some(live)) => live.print(&lines()),
+            (None, None) => note(&lines()),
+        }
+    }
+
+    fn hide_live(&self, hidden: bool) {
+        if let Some(live) = &self.live {
+            live.hide(hidden);
+        }
+    }
+
+    fn warn(&mut self, warning: &Diagnostic) {
+        if let Some(withheld) = &mut self.withheld {
+            return withheld.warnings.push(warning.clone());
+        }
+        self.hide_live(true);
+        print_diagnostic(warning, None);
+        self.hide_live(false);
+    }
+
+    fn layer_finished(&mut self, layer: &LayerResult, logs: &Logs) -> Result<()> {
+        let gutter = self.gutter;
+        let level = if layer.status == Status::Failed { Level::Error } else { Level::Info };
+        self.say(level, || gutter.result(layer));
+        // A runner's files are gone with the job, so the log is shown while it can be.
+        if let Some(ci) = Ci::detect()
+            && self.level == Level::Info
+            && self.withheld.is_none()
+            && let Some(log) = logs.tail(&layer.name, FOLDED_LOG)
+        {
+            ci.fold(Stream::Err, &format!("Log of {}", one_line(&layer.name)), &log)?;
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, layers: &[LayerResult], question: &str) -> Result<()> {
+        self.hide_live(true);
+        self.withheld.get_or_insert_default();
+        self.reviewed.extend(layers.iter().map(|layer| layer.name.clone()));
+        // No one should be asked about a plan that went into a file.
+        let stream = if self.json || Stream::Out.width().is_none() { Stream::Err } else { Stream::Out };
+        plan::show_diffs(stream, layers)?;
+        stream.show(&plan::summary(layers, stream.width()))?;
+        stream.show(&format!("\n{} ", paint(BOLD, clean(question).trim_end())))
+    }
+
+    fn resume(&mut self) {
+        let Some(Withheld { mut lines, warnings }) = self.withheld.take() else { return };
+        if lines.len() > MOST_WITHHELD {
+            lines += &self.gutter.line(BOLD, "Note", "the rest of what was printed meanwhile is in the logs");
+        }
+        note(&format!("\n{lines}"));
+        print_diagnostics(&warnings);
+        self.hide_live(false);
+    }
+
+    fn close(&mut self, summary: &Summary, logs: &Logs) -> Result<()> {
+        self.resume();
+        self.hide_live(true);
+        self.live = None;
+        let shown = if self.json { Ok(()) } else { self.show_results(summary) };
+
+        let failures = summary.layers.iter().filter(|layer| !layer.errors.is_empty());
+        if !summary.layers.is_empty() && (failures.clone().next().is_some() || !summary.errors.is_empty()) {
+            note("\n");
+        }
+        for layer in failures {
+            for (index, error) in layer.errors.iter().enumerate() {
+                let log = logs.written(&layer.name).filter(|_| index + 1 == layer.errors.len());
+                let error = match log {
+                    Some(log) => error.clone().note(format!("the log is {}", paths::shown(log))),
+                    None => error.clone(),
+                };
+                print_diagnostic(&error, Some(&layer.name));
+            }
+        }
+        print_diagnostics(&summary.errors);
+
+        let gutter = self.gutter;
+        let spaced = summary.errors.is_empty() && summary.layers.iter().all(|layer| layer.errors.is_empty());
+        let mut ending = String::new();
+        if !summary.layers.is_empty() && self.level <= Level::Info {
+            let (style, word) = match summary.exit_code {
+                0 | 2 => (GREEN, "Finished"),
+                3 => (YELLOW, "Paused"),
+                128.. => (RED, "Stopped"),
+                _ => (RED, "Unfinished"),
+            };
+            let preposition = if word == "Finished" { "in" } else { "after" };
+            let rest = format!("{} {preposition} {}", summary.command, duration(summary.seconds));
+            ending += &gutter.line(style, word, &rest);
+        }
+        if let Some(next) = &summary.next {
+            ending += &gutter.line(BOLD, "Next", &one_line(next));
+        }
+        note(&if spaced && !ending.is_empty() { format!("\n{ending}") } else { ending });
+        shown
+    }
+
+    fn show_results(&self, summary: &Summary) -> Result<()> {
+        let wanted = |layer: &&LayerResult| match summary.command {
+            "plan" | "drift" => true,
+            _ => layer.status == Status::Held && !self.reviewed.contains(&layer.name),
+        };
+        plan::show_diffs(Stream::Out, summary.layers.iter().filter(wanted))?;
+        Stream::Out.show(&plan::summary(&summary.layers, Stream::Out.width()))
+    }
+}

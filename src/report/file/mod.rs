@@ -1,0 +1,153 @@
+//! Report files, written when the run ends, however it ends.
+
+mod junit;
+mod markdown;
+
+use std::collections::HashMap;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::ci::Ci;
+use super::json;
+use super::log::Logs;
+use super::text::one_line;
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::event::{Event, Summary};
+
+/// A comment on GitHub holds 65,536 characters. This leaves room for a line of the poster's own.
+const COMMENT_BYTES: usize = 65_000;
+const STEP_SUMMARY_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Json,
+    Markdown,
+    JUnit,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => Ok(Self::Json),
+            Some("md") => Ok(Self::Markdown),
+            Some("xml") => Ok(Self::JUnit),
+            _ => Err(Diagnostic::error(format!("cannot tell the format of the report `{}`", path.display()))
+                .help("end its name in `.json`, `.md`, `.html`, or `.xml` for JUnit")
+                .into()),
+        }
+    }
+}
+
+/// What reports need from the events that come before the summary.
+pub struct Outline {
+    pub stack: Option<String>,
+    pub environment: Option<String>,
+    pub started: SystemTime,
+    pub needs: HashMap<String, Vec<String>>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// A finished run.
+pub struct Run<'a> {
+    pub summary: &'a Summary,
+    pub outline: &'a Outline,
+    pub logs: &'a Logs,
+}
+
+impl Run<'_> {
+    pub fn started_at(&self) -> String {
+        humantime::format_rfc3339_seconds(self.outline.started).to_string()
+    }
+
+    /// `shop in prod`.
+    fn subject(&self) -> Option<String> {
+        let place = self.outline.environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        self.outline.stack.as_ref().map(|stack| one_line(&format!("{stack}{place}")))
+    }
+
+    /// How it ended, where that is not as it should.
+    fn trouble(&self) -> Option<&'static str> {
+        match self.summary.exit_code {
+            0 | 2 => None,
+            3 => Some("held for review"),
+            128.. => Some("interrupted"),
+            _ => Some("failed"),
+        }
+    }
+}
+
+pub struct Files {
+    files: Vec<(PathBuf, Format)>,
+    outline: Outline,
+}
+
+impl Files {
+    /// Empties each file now, which shows that it can be written, and means that a run that is
+    /// killed leaves no earlier run's report to be taken for its own.
+    pub fn create(paths: &[PathBuf]) -> Result<Self> {
+        let files = paths.iter().map(|path| Ok((path.clone(), Format::of(path)?))).collect::<Result<_>>()?;
+        for path in paths {
+            write(path, "")?;
+        }
+        let (started, needs) = (SystemTime::now(), HashMap::new());
+        Ok(Self {
+            files,
+            outline: Outline { stack: None, environment: None, started, needs, warnings: Vec::new() },
+        })
+    }
+
+    pub fn event(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { stack, environment, layers, .. } => {
+                self.outline.stack = Some(stack.clone());
+                self.outline.environment = environment.clone();
+                self.outline.needs =
+                    layers.iter().map(|layer| (layer.name.clone(), layer.needs.clone())).collect();
+            }
+            Event::Warning(warning) => self.outline.warnings.push(warning.clone()),
+            _ => {}
+        }
+    }
+
+    /// Writes all that can be written, and returns what went wrong with the rest.
+    pub fn finish(&self, summary: &Summary, logs: &Logs) -> Vec<Diagnostic> {
+        let run = Run { summary, outline: &self.outline, logs };
+        let mut problems = Vec::new();
+        for (path, format) in &self.files {
+            let text = match format {
+                Format::Json => json::report::render(&run),
+                Format::Markdown => Ok(markdown::render(&run, COMMENT_BYTES)),
+                Format::JUnit => junit::render(&run),
+            };
+            problems
+                .extend(text.and_then(|text| write(path, &text)).err().into_iter().flat_map(|error| error.0));
+        }
+        // No one asked for the step summary, so its loss fails nothing.
+        if let Some(Err(cause)) = step_summary().map(|path| add_to_step_summary(&path, &run)) {
+            problems.push(Diagnostic::warning(format!("cannot write the step summary: {cause}")));
+        }
+        problems
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, text).context(|| format!("cannot write the report `{}`", path.display()))
+}
+
+/// The file that GitHub Actions shows on the run's page.
+pub fn step_summary() -> Option<PathBuf> {
+    let path = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty())?;
+    (Ci::detect() == Some(Ci::GitHub)).then(|| path.into())
+}
+
+fn add_to_step_summary(path: &Path, run: &Run<'_>) -> std::io::Result<()> {
+    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+    let room = STEP_SUMMARY_BYTES.saturating_sub(file.metadata()?.len() as usize + 1);
+    // GitHub shows nothing at all of a summary that is too long.
+    match markdown::render(run, room) {
+        text if text.len() <= room => writeln!(file, "{text}"),
+        _ => Err(std::io::Error::other("it is full")),
+    }
+}

@@ -1,0 +1,107 @@
+//! The JSON report.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{FORMAT, harmless, rounded};
+use crate::base::diagnostic::{Context, Result};
+use crate::event::{Change, LayerResult, Status, ValueChange};
+use crate::report::diagnostic::{DiagnosticJson, diagnostic_json};
+use crate::report::file::Run;
+
+/// How a run ended. New fields may appear without a new `format`.
+#[derive(Serialize, JsonSchema)]
+#[schemars(title = "stackctl report")]
+pub struct Report<'a> {
+    /// The version of this schema.
+    #[schemars(extend("const" = FORMAT))]
+    format: u32,
+    /// `plan`, `apply`, `destroy`, `drift`, `init` or `validate`.
+    command: &'a str,
+    /// The process's exit code, unless a report could not be written.
+    exit_code: u8,
+    /// Null when the run was refused before it started.
+    stack: Option<&'a str>,
+    /// Null when there is none.
+    environment: Option<&'a str>,
+    /// When the run began, in RFC 3339.
+    started_at: String,
+    /// How long it took.
+    seconds: f64,
+    /// In the order of the graph.
+    layers: Vec<Layer<'a>>,
+    /// Errors of the run as a whole.
+    errors: Vec<DiagnosticJson<'a>>,
+    /// Warnings from the checks and from the run.
+    warnings: Vec<DiagnosticJson<'a>>,
+    /// The shell command that continues from here.
+    next: Option<&'a str>,
+}
+
+/// What became of one layer.
+#[derive(Serialize, JsonSchema)]
+pub struct Layer<'a> {
+    /// With its instance key, as in `web:eu`.
+    name: &'a str,
+    status: Status,
+    /// Why it has that status, on one line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    /// Seconds into the run at which its turn began.
+    started: f64,
+    /// How long it took.
+    seconds: f64,
+    /// Managed resources that change. For `drift`, those that changed outside the engine.
+    changes: &'a [Change],
+    /// Inputs that change.
+    inputs: &'a [ValueChange],
+    /// Outputs that change.
+    outputs: &'a [ValueChange],
+    /// It was planned on a state that holds nothing.
+    empty_state: bool,
+    /// The engine's own rendering of the plan, where one was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diff: Option<&'a str>,
+    /// What went wrong.
+    errors: Vec<DiagnosticJson<'a>>,
+}
+
+impl<'a> Layer<'a> {
+    pub fn new(layer: &'a LayerResult) -> Self {
+        Self {
+            name: &layer.name,
+            status: layer.status,
+            reason: layer.reason.as_deref(),
+            started: rounded(layer.started),
+            seconds: rounded(layer.seconds),
+            changes: &layer.changes,
+            inputs: &layer.inputs,
+            outputs: &layer.outputs,
+            empty_state: layer.empty_state,
+            diff: layer.diff.as_deref(),
+            errors: layer.errors.iter().map(diagnostic_json).collect(),
+        }
+    }
+
+    pub fn without_diff(self) -> Self {
+        Self { diff: None, ..self }
+    }
+}
+
+pub fn render(run: &Run<'_>) -> Result<String> {
+    let Run { summary, outline, .. } = run;
+    let report = Report {
+        format: FORMAT,
+        command: summary.command,
+        exit_code: summary.exit_code,
+        stack: outline.stack.as_deref(),
+        environment: outline.environment.as_deref(),
+        started_at: run.started_at(),
+        seconds: rounded(summary.seconds),
+        layers: summary.layers.iter().map(Layer::new).collect(),
+        errors: summary.errors.iter().map(diagnostic_json).collect(),
+        warnings: outline.warnings.iter().map(diagnostic_json).collect(),
+        next: summary.next.as_deref(),
+    };
+    Ok(harmless(&serde_json::to_string_pretty(&report).context(|| "cannot make the report".to_owned())?))
+}

@@ -1,0 +1,154 @@
+//! Changes and statuses counted and put into words, alike in every format.
+
+use std::collections::BTreeMap;
+
+use super::text::count;
+use crate::event::{Change, LayerResult, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Add,
+    Change,
+    Replace,
+    Destroy,
+    Move,
+    Import,
+    Forget,
+}
+
+impl Kind {
+    /// A change may be of several kinds: a resource can be moved and updated at once.
+    pub fn of(change: &Change) -> impl Iterator<Item = Self> {
+        let replaces = change.replaces();
+        [
+            (Self::Add, change.does("create") && !replaces),
+            (Self::Change, change.does("update")),
+            (Self::Replace, replaces),
+            (Self::Destroy, change.deletes() && !replaces),
+            (Self::Move, change.previous_address.is_some()),
+            (Self::Import, change.importing.is_some()),
+            (Self::Forget, change.does("forget")),
+        ]
+        .into_iter()
+        .filter_map(|(kind, holds)| holds.then_some(kind))
+    }
+
+    pub fn words(self, done: bool) -> &'static str {
+        let (before, after) = match self {
+            Self::Add => ("to add", "added"),
+            Self::Change => ("to change", "changed"),
+            Self::Replace => ("to replace", "replaced"),
+            Self::Destroy => ("to destroy", "destroyed"),
+            Self::Move => ("to move", "moved"),
+            Self::Import => ("to import", "imported"),
+            Self::Forget => ("to forget", "forgotten"),
+        };
+        if done { after } else { before }
+    }
+}
+
+/// One count, such as `2 to add`.
+pub struct Part {
+    pub text: String,
+    /// Whether it counts objects that are lost.
+    pub loses: bool,
+}
+
+/// Whether a layer's changes have happened, as opposed to being planned.
+pub fn is_done(layer: &LayerResult) -> bool {
+    matches!(layer.status, Status::Applied | Status::Destroyed | Status::Drifted)
+}
+
+fn parts<'a>(changes: impl Iterator<Item = &'a Change>, done: bool) -> Vec<Part> {
+    let mut counts = BTreeMap::<Kind, usize>::new();
+    for kind in changes.flat_map(Kind::of) {
+        *counts.entry(kind).or_default() += 1;
+    }
+    let part = |(kind, number): (Kind, usize)| Part {
+        text: format!("{number} {}", kind.words(done)),
+        loses: matches!(kind, Kind::Replace | Kind::Destroy),
+    };
+    counts.into_iter().map(part).collect()
+}
+
+/// What changes in one layer: its resources, or failing that its outputs.
+pub fn of_layer(layer: &LayerResult) -> Vec<Part> {
+    let mut parts = parts(layer.changes.iter(), is_done(layer));
+    if parts.is_empty() && !layer.outputs.is_empty() {
+        let text = format!("{} {}", count(layer.outputs.len(), "output"), Kind::Change.words(is_done(layer)));
+        parts.push(Part { text, loses: false });
+    }
+    parts
+}
+
+/// The changes of all layers that were made, or else of all that are still to make.
+pub fn total(layers: &[LayerResult], done: bool) -> Vec<Part> {
+    let counted = layers.iter().filter(|layer| if done { is_done(layer) } else { is_pending(layer) });
+    parts(counted.flat_map(|layer| &layer.changes), done)
+}
+
+/// A layer that failed is neither: any part of its plan may have been applied.
+fn is_pending(layer: &LayerResult) -> bool {
+    matches!(layer.status, Status::Planned | Status::Previewed | Status::Held)
+}
+
+pub fn join(parts: &[Part], mark_loss: impl Fn(&str) -> String) -> String {
+    let words = parts.iter().map(|part| if part.loses { mark_loss(&part.text) } else { part.text.clone() });
+    words.collect::<Vec<_>>().join(", ")
+}
+
+/// How many layers have each status.
+pub fn statuses(layers: &[LayerResult]) -> BTreeMap<Status, usize> {
+    let mut counts = BTreeMap::new();
+    for layer in layers {
+        *counts.entry(layer.status).or_default() += 1;
+    }
+    counts
+}
+
+/// `3 layers: 2 applied, 1 failed`.
+pub fn statuses_in_words(layers: &[LayerResult]) -> String {
+    let counts = statuses(layers).into_iter().map(|(status, number)| format!("{number} {}", status.name()));
+    match counts.collect::<Vec<_>>().as_slice() {
+        [] => "no layers".to_owned(),
+        [_] => format!("{} {}", count(layers.len(), "layer"), layers[0].status.name()),
+        counts => format!("{}: {}", count(layers.len(), "layer"), counts.join(", ")),
+    }
+}
+
+/// A resource that a pending plan deletes or replaces.
+pub struct Loss<'a> {
+    pub layer: &'a str,
+    pub address: String,
+    /// `destroy` or `replace`.
+    pub verb: &'static str,
+}
+
+pub fn losses(layers: &[LayerResult]) -> Vec<Loss<'_>> {
+    let mut losses = Vec::new();
+    for layer in layers.iter().filter(|layer| is_pending(layer)) {
+        for change in layer.changes.iter().filter(|change| change.deletes() || change.replaces()) {
+            let verb = if change.replaces() { "replace" } else { "destroy" };
+            losses.push(Loss { layer: &layer.name, address: address(change), verb });
+        }
+    }
+    losses
+}
+
+/// `2 resources will be destroyed or replaced`.
+pub fn losses_in_words(losses: &[Loss<'_>]) -> String {
+    let any = |verb| losses.iter().any(|loss| loss.verb == verb);
+    let fate = match (any("destroy"), any("replace")) {
+        (true, true) => "destroyed or replaced",
+        (true, false) => "destroyed",
+        (false, _) => "replaced",
+    };
+    format!("{} will be {fate}", count(losses.len(), "resource"))
+}
+
+pub fn address(change: &Change) -> String {
+    match &change.deposed {
+        Some(key) => format!("{} (deposed object {key})", change.address),
+        None => change.address.clone(),
+    }
+}

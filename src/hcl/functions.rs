@@ -18,6 +18,10 @@ pub(super) fn call(name: &str, arguments: Vec<Data>) -> Option<Data> {
         ("lookup", [Data::Map(entries), key, default @ ..]) => {
             entries.get(&key.to_text()?).or(default.first()).cloned()
         }
+        // As `for_each` sees a set: each member is its own key.
+        ("toset", [Data::List(items)]) => {
+            Some(Data::Map(texts(items)?.into_iter().map(|key| (key.clone(), Data::String(key))).collect()))
+        }
         ("merge", _) => {
             let mut merged = BTreeMap::new();
             for argument in arguments {

@@ -1,0 +1,199 @@
+//! A layer's source: which paths belong to it, and what is in them now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+use path_clean::PathClean;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+use super::module::{Listing, is_configuration};
+use super::named_files::Named;
+use super::var_files::is_auto_var_file;
+use super::{Flavor, Root};
+use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::shown;
+
+/// Digests by path relative to the root, so that two checkouts agree. A missing file is absent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The root's and its local modules' configuration, and var files. Not the lock file.
+    pub configuration: BTreeMap<String, String>,
+    /// What `file()` and its kin name, and `watch`.
+    pub files: BTreeMap<String, String>,
+}
+
+/// The paths that belong to a layer's source, whether or not they exist.
+#[derive(Debug)]
+pub struct Footprint {
+    root: PathBuf,
+    flavor: Flavor,
+    modules: BTreeSet<PathBuf>,
+    var_files: Vec<PathBuf>,
+    /// By their key in `Source`.
+    files: BTreeMap<String, PathBuf>,
+    globs: Vec<(PathBuf, GlobMatcher)>,
+    /// Where the above lead, for those that are links.
+    link_targets: BTreeSet<PathBuf>,
+}
+
+impl Root {
+    /// Read from disk now. `watch` is relative to `base`.
+    pub fn source(&self, var_files: &[PathBuf], watch: &[String], base: &Path) -> Result<Source> {
+        // A hook or an editor may have changed what the configuration names since it was read.
+        Root::read(&self.dir, self.flavor)?.footprint(var_files, watch, base)?.read()
+    }
+
+    pub fn footprint(&self, var_files: &[PathBuf], watch: &[String], base: &Path) -> Result<Footprint> {
+        let modules = self.tree.modules();
+        let mut footprint = Footprint {
+            root: self.dir.clone(),
+            flavor: self.flavor,
+            modules: modules.iter().map(|module| module.dir.clone()).collect(),
+            var_files: var_files.iter().map(|path| resolved(path)).collect(),
+            files: BTreeMap::new(),
+            globs: Vec::new(),
+            link_targets: BTreeSet::new(),
+        };
+        for named in self.named_files(var_files) {
+            match named {
+                // One that starts with `~` is the user's, not the layer's.
+                Named::File(name) if name.starts_with('~') => {}
+                Named::File(name) => {
+                    let path = resolved(&self.dir.join(&name));
+                    footprint
+                        .files
+                        .insert(if name.starts_with('/') { name } else { footprint.key(&path) }, path);
+                }
+                // The engine reports a pattern that is wrong.
+                Named::Matches { dir, glob } => {
+                    footprint.globs.extend(rooted(&self.dir.join(dir), &glob).ok())
+                }
+            }
+        }
+        for pattern in watch {
+            let glob = rooted(base, &pattern.replace('\\', "/"))
+                .context(|| "a `watch` pattern is wrong".to_owned())?;
+            footprint.globs.push(glob);
+        }
+        let parsed = modules.iter().flat_map(|module| &module.files).map(|file| file.path());
+        let listed =
+            self.module.auto_files.iter().chain(&footprint.var_files).chain(footprint.files.values());
+        let links = parsed.chain(listed.map(PathBuf::as_path)).filter(|path| path.is_symlink());
+        footprint.link_targets = links.filter_map(|path| path.canonicalize().ok()).collect();
+        Ok(footprint)
+    }
+}
+
+impl Footprint {
+    /// `path` is absolute, with no link among its folders.
+    pub fn covers(&self, path: &Path) -> bool {
+        let (Some(dir), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str())) else {
+            return false;
+        };
+        (self.modules.contains(dir) && is_configuration(name, self.flavor))
+            || (dir == self.root && is_auto_var_file(name))
+            || self.var_files.iter().any(|file| file == path)
+            || self.link_targets.contains(path)
+            || (self.files.values().any(|file| file == path) && !is_state(name))
+            || self.globs.iter().any(|(base, glob)| {
+                path.strip_prefix(base).is_ok_and(|inside| glob.is_match(inside))
+                    && !path.ancestors().take_while(|above| above != base).any(|above| self.is_foreign(above))
+            })
+    }
+
+    fn read(&self) -> Result<Source> {
+        let mut source = Source::default();
+        let mut configuration = self.var_files.clone();
+        for dir in &self.modules {
+            let listing =
+                Listing::of(dir, self.flavor).context(|| format!("cannot read `{}`", shown(dir)))?;
+            configuration.extend(listing.configuration);
+            configuration.extend(listing.auto_files.into_iter().filter(|_| *dir == self.root));
+        }
+        source.configuration =
+            configuration.iter().filter_map(|path| Some((self.key(path), digest_of(path)?))).collect();
+        let named = self.files.iter().filter(|(key, _)| !is_state(key));
+        source.files = named.filter_map(|(key, path)| Some((key.clone(), digest_of(path)?))).collect();
+        for (base, glob) in &self.globs {
+            let pattern = glob.glob().glob();
+            let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+            let walk = WalkDir::new(base).min_depth(1).max_depth(depth).follow_links(true).into_iter();
+            for entry in walk.filter_entry(|entry| !self.is_foreign(entry.path())).flatten() {
+                let path = entry.path();
+                if path.strip_prefix(base).is_ok_and(|inside| glob.is_match(inside)) {
+                    source.files.extend(digest_of(path).map(|digest| (self.key(path), digest)));
+                }
+            }
+        }
+        Ok(source)
+    }
+
+    fn key(&self, path: &Path) -> String {
+        pathdiff::diff_paths(path, &self.root).as_deref().unwrap_or(path).to_string_lossy().into_owned()
+    }
+
+    /// What no glob takes in: what runs write, and roots nested in this one.
+    fn is_foreign(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if is_state(&name) || matches!(&*name, ".git" | ".stackctl" | ".terraform" | ".terraform.lock.hcl") {
+            return true;
+        }
+        if !path.is_dir() {
+            return name.ends_with("tfplan") || is_written_by_a_run(path);
+        }
+        path.starts_with(&self.root)
+            && !self.modules.iter().any(|module| module.starts_with(path))
+            && Listing::of(path, self.flavor).is_ok_and(|listing| !listing.configuration.is_empty())
+    }
+}
+
+fn is_state(name: &str) -> bool {
+    name.ends_with(".tfstate") || name.contains(".tfstate.")
+}
+
+/// Saved plans and reports may have any name, so they are told by how they begin.
+fn is_written_by_a_run(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = open(path).is_some_and(|file| file.take(512).read_to_end(&mut start).is_ok());
+    let start: String = String::from_utf8_lossy(&start).split_whitespace().collect();
+    read && ["{\"format\":1,\"command\":"].iter().any(|mark| start.contains(mark))
+}
+
+/// A glob as the folder that its plain part names, and a matcher for what is below. A pattern that
+/// names a folder takes all that is in it.
+fn rooted(base: &Path, pattern: &str) -> Result<(PathBuf, GlobMatcher), globset::Error> {
+    let plain = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
+    let (dir, rest) = if plain == pattern && base.join(pattern).is_dir() {
+        (pattern, "**")
+    } else {
+        pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1))
+    };
+    let dir = base.join(dir);
+    let glob = GlobBuilder::new(rest).literal_separator(true).build()?.compile_matcher();
+    Ok((dir.canonicalize().unwrap_or_else(|_| dir.clean()), glob))
+}
+
+/// With its folder made canonical, where that exists.
+fn resolved(path: &Path) -> PathBuf {
+    let real = path.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(path.file_name()?)));
+    real.unwrap_or_else(|| path.clean())
+}
+
+/// `None` for anything but a file that can be read: a pipe or a device may never end.
+fn open(path: &Path) -> Option<std::fs::File> {
+    path.is_file().then(|| std::fs::File::open(path).ok())?
+}
+
+pub(super) fn digest_of(path: &Path) -> Option<String> {
+    let (mut file, mut hasher, mut buffer) = (open(path)?, Sha256::new(), [0; 1 << 14]);
+    loop {
+        match file.read(&mut buffer).ok()? {
+            0 => return Some(hex::encode(hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}

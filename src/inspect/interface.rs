@@ -1,0 +1,77 @@
+//! What a root takes and what it gives.
+
+use super::item::{Item, Kind, address_of};
+use super::module::Module;
+use crate::base::diagnostic::Span;
+use crate::base::types::Type;
+use crate::base::value::Data;
+use crate::hcl::{Expr, ExprKind};
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub span: Span,
+    /// `None` where none is written. One that we cannot read is `Any`.
+    pub ty: Option<Type>,
+    pub required: bool,
+    pub sensitive: bool,
+    pub ephemeral: bool,
+    pub nullable: bool,
+}
+
+impl Variable {
+    pub(super) fn new(item: &Item) -> Self {
+        Self {
+            span: item.span(),
+            ty: item.value("type").map(|ty| ty.to_type().unwrap_or_default()),
+            required: item.value("default").is_none(),
+            sensitive: flag(item, "sensitive").unwrap_or(false),
+            ephemeral: flag(item, "ephemeral").unwrap_or(false),
+            nullable: flag(item, "nullable").unwrap_or(true),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub span: Span,
+    pub sensitive: bool,
+    pub null: MayBeNull,
+}
+
+/// State leaves out an output that is null, so only the source can tell that from never applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MayBeNull {
+    /// A literal, a template or a collection.
+    Never,
+    /// A plain attribute of this resource: it can be null only if the resource is in state.
+    IfStored(String),
+    Maybe,
+}
+
+impl Output {
+    pub(super) fn new(item: &Item, module: &Module) -> Self {
+        Self {
+            span: item.span(),
+            sensitive: flag(item, "sensitive").unwrap_or(false),
+            null: item.value("value").map_or(MayBeNull::Maybe, |value| may_be_null(value, module)),
+        }
+    }
+}
+
+fn may_be_null(value: &Expr, module: &Module) -> MayBeNull {
+    match value.unwrapped().kind {
+        ExprKind::Literal(Data::Null) | ExprKind::Call(_) | ExprKind::Conditional(..) => MayBeNull::Maybe,
+        ExprKind::Name(_) | ExprKind::Traversal(..) => {
+            let item = value.as_reference().and_then(|reference| module.item(&address_of(&reference)?.0));
+            // With no instances, a counted resource is applied and yet absent from state.
+            let single = |item: &&Item| item.value("count").or(item.value("for_each")).is_none();
+            let resource = item.filter(|item| item.kind == Kind::Resource).filter(single);
+            resource.map_or(MayBeNull::Maybe, |resource| MayBeNull::IfStored(resource.address.clone()))
+        }
+        _ => MayBeNull::Never,
+    }
+}
+
+fn flag(item: &Item, name: &str) -> Option<bool> {
+    item.value(name)?.literal().to_text()?.parse().ok()
+}

@@ -1,0 +1,202 @@
+//! One thing that a module declares, with its override files merged in.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use crate::base::diagnostic::Span;
+use crate::hcl::{Attribute, Block, Call, Expr, File, Reference};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Variable,
+    /// One value of a `locals` block.
+    Local,
+    Output,
+    Resource,
+    Data,
+    Ephemeral,
+    Action,
+    Module,
+    Provider,
+    Check,
+    Terraform,
+    Moved,
+    Import,
+    Removed,
+    /// A block that is newer than we are.
+    Other,
+}
+
+/// Where an item is written.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub file: Arc<File>,
+    pub(super) block: usize,
+    pub(super) local: Option<usize>,
+}
+
+impl Part {
+    /// For a local value, its whole `locals` block.
+    pub fn block(&self) -> &Block {
+        &self.file.body.blocks[self.block]
+    }
+
+    /// A local value's own line.
+    pub fn local(&self) -> Option<&Attribute> {
+        self.local.map(|index| &self.block().body.attributes[index])
+    }
+
+    fn attributes(&self) -> &[Attribute] {
+        self.local().map_or(&self.block().body.attributes, std::slice::from_ref)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Item {
+    pub kind: Kind,
+    /// `var.x`, `local.x`, `output.x`, `aws_vpc.x`, `data.aws_vpc.x`, `module.x`, `provider.aws`,
+    /// `provider.aws.alias`. A block without a name has its kind: `import`.
+    pub address: String,
+    /// The declaration, then each override of it.
+    pub parts: Vec<Part>,
+}
+
+impl Item {
+    pub(super) fn new(part: Part) -> Self {
+        let block = part.block();
+        let named = |prefix: &str| format!("{prefix}{}", block.labels.join("."));
+        let (kind, address) = match (block.kind.as_str(), part.local()) {
+            (_, Some(local)) => (Kind::Local, format!("local.{}", local.name)),
+            ("variable", _) => (Kind::Variable, named("var.")),
+            ("output", _) => (Kind::Output, named("output.")),
+            ("resource", _) => (Kind::Resource, named("")),
+            ("data", _) => (Kind::Data, named("data.")),
+            ("ephemeral", _) => (Kind::Ephemeral, named("ephemeral.")),
+            ("action", _) => (Kind::Action, named("action.")),
+            ("module", _) => (Kind::Module, named("module.")),
+            ("check", _) => (Kind::Check, named("check.")),
+            ("provider", _) => match block.body.value("alias").and_then(Expr::as_str) {
+                Some(alias) => (Kind::Provider, format!("{}.{alias}", named("provider."))),
+                None => (Kind::Provider, named("provider.")),
+            },
+            ("terraform", _) => (Kind::Terraform, block.kind.clone()),
+            ("moved", _) => (Kind::Moved, block.kind.clone()),
+            ("import", _) => (Kind::Import, block.kind.clone()),
+            ("removed", _) => (Kind::Removed, block.kind.clone()),
+            _ => (Kind::Other, block.kind.clone()),
+        };
+        Self { kind, address, parts: vec![part] }
+    }
+
+    /// The last label, or a local value's name.
+    pub fn name(&self) -> &str {
+        let part = &self.parts[0];
+        part.local().map(|local| &local.name).or(part.block().labels.last()).unwrap_or(&self.address)
+    }
+
+    /// The declaration's block.
+    pub fn block(&self) -> &Block {
+        self.parts[0].block()
+    }
+
+    /// The declaration's header, or a local value's name.
+    pub fn span(&self) -> Span {
+        let part = &self.parts[0];
+        part.file.span(part.local().map_or(&part.block().header, |local| &local.name_range))
+    }
+
+    /// The attribute in force. A local value has one, of its own name.
+    pub fn attribute(&self, name: &str) -> Option<(&File, &Attribute)> {
+        self.parts.iter().rev().find_map(|part| {
+            Some((&*part.file, part.attributes().iter().find(|attribute| attribute.name == name)?))
+        })
+    }
+
+    pub fn value(&self, name: &str) -> Option<&Expr> {
+        self.attribute(name).map(|(_, attribute)| &attribute.value)
+    }
+
+    /// The attributes in force.
+    pub fn attributes(&self) -> Vec<(&File, &Attribute)> {
+        self.in_force(Part::attributes, |attribute| Some(&attribute.name))
+    }
+
+    /// The nested blocks in force: an override replaces all of a kind, but adds to `lifecycle`.
+    pub fn blocks(&self) -> Vec<(&File, &Block)> {
+        self.in_force(
+            |part| if part.local.is_some() { &[] } else { &part.block().body.blocks },
+            |block| match block.kind.as_str() {
+                "lifecycle" => None,
+                "dynamic" => Some(block.label(0)),
+                kind => Some(kind),
+            },
+        )
+    }
+
+    fn in_force<T>(&self, members: fn(&Part) -> &[T], key: fn(&T) -> Option<&str>) -> Vec<(&File, &T)> {
+        let mut overridden = HashSet::new();
+        let mut found = Vec::new();
+        for part in self.parts.iter().rev() {
+            let kept = members(part)
+                .iter()
+                .rev()
+                .filter(|member| !key(member).is_some_and(|key| overridden.contains(key)));
+            found.extend(kept.map(|member| (&*part.file, member)));
+            overridden.extend(members(part).iter().filter_map(key));
+        }
+        found.reverse();
+        found
+    }
+
+    /// The references in force, but for those that name a provider or a type.
+    pub fn references(&self) -> Vec<(&File, Reference<'_>)> {
+        let mut found = Vec::new();
+        for (file, attribute) in self.attributes() {
+            let skipped = matches!(
+                (self.kind, attribute.name.as_str()),
+                (Kind::Variable, "type")
+                    | (Kind::Module, "providers")
+                    | (
+                        Kind::Resource | Kind::Data | Kind::Ephemeral | Kind::Action | Kind::Import,
+                        "provider"
+                    )
+            );
+            if !skipped {
+                found.extend(attribute.value.references().into_iter().map(|reference| (file, reference)));
+            }
+        }
+        for (file, block) in self.blocks() {
+            found.extend(block.references().into_iter().map(|reference| (file, reference)));
+        }
+        found
+    }
+
+    pub fn calls(&self) -> Vec<&Call> {
+        let own = self.attributes().into_iter().flat_map(|(_, attribute)| attribute.value.calls());
+        own.chain(self.blocks().into_iter().flat_map(|(_, block)| block.body.calls())).collect()
+    }
+
+    /// The provider configuration that a resource, data source or action uses: `aws`, `aws.east`.
+    pub fn provider(&self) -> Option<String> {
+        if !matches!(self.kind, Kind::Resource | Kind::Data | Kind::Ephemeral | Kind::Action) {
+            return None;
+        }
+        let chosen = self.value("provider");
+        if let Some(reference) = chosen.and_then(Expr::as_reference) {
+            let root = reference.root;
+            return Some(reference.name(0).map_or(root.to_owned(), |alias| format!("{root}.{alias}")));
+        }
+        chosen.and_then(Expr::as_str).or(self.block().label(0).split('_').next()).map(str::to_owned)
+    }
+}
+
+/// The address of the item that a reference names, and how many of its steps that takes.
+pub fn address_of(reference: &Reference) -> Option<(String, usize)> {
+    let (root, first) = (reference.root, reference.name(0)?);
+    match root {
+        "each" | "count" | "self" | "path" | "terraform" | "tofu" => None,
+        "data" | "ephemeral" | "action" => Some((format!("{root}.{first}.{}", reference.name(1)?), 2)),
+        "resource" => Some((format!("{first}.{}", reference.name(1)?), 2)),
+        _ => Some((format!("{root}.{first}"), 1)),
+    }
+}

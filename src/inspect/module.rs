@@ -1,0 +1,149 @@
+//! One folder of configuration: which files count, what they declare, and what refers to what.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Flavor;
+use super::footprint::digest_of;
+use super::item::{Item, Kind, Part, address_of};
+use super::var_files::is_auto_var_file;
+use crate::base::diagnostic::{Diagnostic, Span};
+use crate::hcl::{File, Purpose};
+
+#[derive(Debug, Default)]
+pub struct Module {
+    /// Canonical.
+    pub dir: PathBuf,
+    /// In the order that they are merged: override files last.
+    pub files: Vec<Arc<File>>,
+    pub items: Vec<Item>,
+    /// A warning for each file that is missing from `files`.
+    pub unreadable: Vec<Diagnostic>,
+    pub(super) unreadable_digests: Vec<String>,
+    /// Weakest first.
+    pub(super) auto_files: Vec<PathBuf>,
+    by_address: HashMap<String, usize>,
+}
+
+/// A reference to an item of the same module.
+#[derive(Clone, Debug)]
+pub struct Use {
+    /// An index into `items`.
+    pub item: usize,
+    pub span: Span,
+}
+
+impl Module {
+    pub(super) fn empty(dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), ..Self::default() }
+    }
+
+    pub(super) fn read(dir: &Path, flavor: Flavor) -> io::Result<Self> {
+        let listing = Listing::of(dir, flavor)?;
+        let mut module = Self { auto_files: listing.auto_files, ..Self::empty(dir) };
+        for path in listing.configuration {
+            match File::read(&path, Purpose::Configuration) {
+                Ok(file) => module.add(Arc::new(file)),
+                Err(warning) => {
+                    module.unreadable.push(warning);
+                    module.unreadable_digests.extend(digest_of(&path));
+                }
+            }
+        }
+        Ok(module)
+    }
+
+    fn add(&mut self, file: Arc<File>) {
+        let overrides = is_override(file.path());
+        for (index, block) in file.body.blocks.iter().enumerate() {
+            let part = |local| Part { file: Arc::clone(&file), block: index, local };
+            if block.kind == "locals" {
+                (0..block.body.attributes.len()).for_each(|local| self.declare(part(Some(local)), overrides));
+            } else {
+                self.declare(part(None), overrides);
+            }
+        }
+        self.files.push(file);
+    }
+
+    fn declare(&mut self, part: Part, overrides: bool) {
+        let item = Item::new(part);
+        if item.address.contains('.') {
+            let first = *self.by_address.entry(item.address.clone()).or_insert(self.items.len());
+            if overrides && let Some(declared) = self.items.get_mut(first) {
+                declared.parts.extend(item.parts);
+                return;
+            }
+        }
+        self.items.push(item);
+    }
+
+    pub fn of(&self, kind: Kind) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(move |item| item.kind == kind)
+    }
+
+    pub fn index_of(&self, address: &str) -> Option<usize> {
+        self.by_address.get(address).copied()
+    }
+
+    pub fn item(&self, address: &str) -> Option<&Item> {
+        self.index_of(address).map(|index| &self.items[index])
+    }
+
+    /// The edges of the reference graph that leave `item`: one for each reference, `depends_on` too.
+    pub fn uses(&self, item: &Item) -> Vec<Use> {
+        let uses = item.references().into_iter().filter_map(|(file, reference)| {
+            Some(Use { item: self.index_of(&address_of(&reference)?.0)?, span: file.span(&reference.range) })
+        });
+        uses.collect()
+    }
+}
+
+/// The files in a folder that an engine reads.
+pub(super) struct Listing {
+    pub configuration: Vec<PathBuf>,
+    pub auto_files: Vec<PathBuf>,
+}
+
+impl Listing {
+    pub fn of(dir: &Path, flavor: Flavor) -> io::Result<Self> {
+        let mut names = BTreeSet::new();
+        for entry in std::fs::read_dir(dir)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            // A dangling link is kept, to be reported. A pipe would never end.
+            if (is_configuration(&name, flavor) || is_auto_var_file(&name))
+                && (entry.file_type()?.is_file()
+                    || entry.path().metadata().map_or(true, |target| target.is_file()))
+            {
+                names.insert(name);
+            }
+        }
+        let shadowed = |name: &str| {
+            let twin =
+                |from, to| name.strip_suffix(from).is_some_and(|stem| names.contains(&format!("{stem}{to}")));
+            twin(".tf", ".tofu") || twin(".tf.json", ".tofu.json")
+        };
+        let (mut auto_files, mut configuration): (Vec<_>, Vec<_>) =
+            names.iter().filter(|name| !shadowed(name)).partition(|name| is_auto_var_file(name));
+        configuration.sort_by_key(|name| is_override(Path::new(name)));
+        auto_files.sort_by_key(|name| name.contains(".auto.tfvars"));
+        let paths = |names: Vec<&String>| names.into_iter().map(|name| dir.join(name)).collect();
+        Ok(Self { configuration: paths(configuration), auto_files: paths(auto_files) })
+    }
+}
+
+/// Whether the engine reads a file of this name as configuration.
+pub fn is_configuration(name: &str, flavor: Flavor) -> bool {
+    let native = name.strip_suffix(".json").unwrap_or(name);
+    !name.starts_with('.')
+        && (native.ends_with(".tf") || (flavor == Flavor::OpenTofu && native.ends_with(".tofu")))
+}
+
+fn is_override(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let native = name.strip_suffix(".json").unwrap_or(&name);
+    native.rsplit_once('.').is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
+}

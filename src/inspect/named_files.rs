@@ -1,0 +1,156 @@
+//! The files that a root names in `file()` and its kin.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::Root;
+use super::item::address_of;
+use super::scope::Evaluator;
+use crate::hcl::{Call, Expr, ExprKind, unknown};
+
+const READERS: &[&str] = &[
+    "file",
+    "filebase64",
+    "filebase64sha256",
+    "filebase64sha512",
+    "fileexists",
+    "filemd5",
+    "filesha1",
+    "filesha256",
+    "filesha512",
+    "templatefile",
+];
+
+/// Stands for a part of a name that is not known. No path holds it.
+const GAP: &str = "\0";
+/// Each local that is followed may name many more.
+const MOST_STEPS: usize = 200;
+
+/// A path relative to the root, or absolute.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Named {
+    File(String),
+    Matches { dir: String, glob: String },
+}
+
+impl Root {
+    pub(super) fn named_files(&self, var_files: &[PathBuf]) -> BTreeSet<Named> {
+        let mut calls = Vec::new();
+        for (node, module) in self.tree.read_nodes() {
+            let all = module.items.iter().flat_map(|item| item.calls());
+            let readers = all.filter(|call| READERS.contains(&name(call)) || name(call) == "fileset");
+            calls.extend(readers.map(|call| (node, call)));
+        }
+        if calls.is_empty() {
+            return BTreeSet::new();
+        }
+        // An input may override any variable, so a name is taken both as set here and as a pattern.
+        let evaluators = [
+            Evaluator::of_constants(&self.tree),
+            Evaluator::new(&self.tree, self.values(&BTreeMap::new(), var_files), unknown()),
+        ];
+        let mut named = BTreeSet::new();
+        for (evaluator, (node, call)) in
+            evaluators.iter().flat_map(|evaluator| calls.iter().map(move |call| (evaluator, call)))
+        {
+            let forms = |index: usize| {
+                let argument = call.arguments.get(index);
+                argument
+                    .map(|argument| Speller { evaluator, steps: 0 }.forms(*node, argument))
+                    .unwrap_or_default()
+            };
+            for path in forms(0) {
+                if name(call) == "fileset" {
+                    named.extend(forms(1).iter().filter_map(|glob| matches(&format!("{path}/"), glob)));
+                } else if path.contains(GAP) {
+                    named.extend(matches(&path, ""));
+                } else {
+                    named.insert(Named::File(path));
+                }
+            }
+        }
+        named
+    }
+}
+
+fn name(call: &Call) -> &str {
+    call.name.trim_start_matches("core::")
+}
+
+/// `None` where too little is known to tell these files from all the rest.
+fn matches(path: &str, glob: &str) -> Option<Named> {
+    let known = &path[..path.find(GAP).unwrap_or(path.len())];
+    let (dir, _) = known.rsplit_once('/').unwrap_or_default();
+    let mut glob = globset::escape(path[dir.len()..].trim_start_matches('/')) + glob;
+    let is_vague = glob.contains(GAP) && glob.split([GAP.chars().next()?, '/']).all(str::is_empty);
+    if path.starts_with(GAP) || (is_vague && dir.split('/').all(|part| matches!(part, "" | "." | ".."))) {
+        return None;
+    }
+    while glob.contains("\0\0") {
+        glob = glob.replace("\0\0", GAP);
+    }
+    Some(Named::Matches { dir: dir.to_owned(), glob: glob.replace(GAP, "*") })
+}
+
+/// Spells out a name as far as it is known.
+struct Speller<'a> {
+    evaluator: &'a Evaluator<'a>,
+    steps: usize,
+}
+
+impl Speller<'_> {
+    /// One text for each way that a condition at the top can go.
+    fn forms(&mut self, node: usize, expr: &Expr) -> Vec<String> {
+        match &expr.unwrapped().kind {
+            ExprKind::Conditional(arms, otherwise) => arms
+                .iter()
+                .map(|(_, then)| then)
+                .chain([&**otherwise])
+                .flat_map(|arm| self.forms(node, arm))
+                .collect(),
+            _ => vec![self.spell(node, expr)],
+        }
+    }
+
+    fn spell(&mut self, node: usize, expr: &Expr) -> String {
+        self.steps += 1;
+        if self.steps > MOST_STEPS {
+            return GAP.to_owned();
+        }
+        if let Some(text) = self.evaluator.evaluate(node, expr).to_text() {
+            return text;
+        }
+        let definition =
+            expr.as_reference().and_then(|reference| match (reference.root, reference.name(0)?) {
+                ("var" | "local", _) if reference.steps.len() == 1 => {
+                    self.evaluator.definition(node, &address_of(&reference)?.0)
+                }
+                _ => None,
+            });
+        if let Some((node, definition)) = definition {
+            return self.spell(node, definition);
+        }
+        match &expr.unwrapped().kind {
+            ExprKind::Template(parts) => parts.iter().map(|part| self.spell(node, part)).collect(),
+            ExprKind::Call(call) => match (name(call), &call.arguments[..]) {
+                ("abspath" | "pathexpand", [path]) => self.spell(node, path),
+                ("format", [pattern, values @ ..]) if let Some(pattern) = pattern.as_str() => {
+                    let mut values = values.iter();
+                    let mut pieces = pattern.split("%s");
+                    let first = pieces.next().unwrap_or_default().to_owned();
+                    pieces.fold(first, |text, piece| {
+                        text + &values.next().map_or(GAP.to_owned(), |value| self.spell(node, value)) + piece
+                    })
+                }
+                _ => GAP.to_owned(),
+            },
+            _ if expr
+                .as_reference()
+                .is_some_and(|found| (found.root, found.name(0)) == ("path", Some("cwd"))) =>
+            {
+                ".".to_owned()
+            }
+            _ => GAP.to_owned(),
+        }
+    }
+}

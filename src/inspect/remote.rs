@@ -1,0 +1,125 @@
+//! A root's reads of other states: `terraform_remote_state` and `tfe_outputs`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::Root;
+use super::item::{Item, Kind};
+use super::scope::Evaluator;
+use super::tree::ModuleTree;
+use crate::base::diagnostic::Span;
+use crate::base::value::Data;
+use crate::hcl::unknown;
+
+#[derive(Clone, Debug)]
+pub struct RemoteState {
+    /// `data.terraform_remote_state.x`, after `module.m.` in a child module.
+    pub address: String,
+    pub span: Span,
+    /// The index of its module among the tree's nodes.
+    pub node: usize,
+    /// Its index among that module's items.
+    pub item: usize,
+}
+
+/// The state that one instance of a read names. `tfe_outputs` is put as the `remote` backend.
+#[derive(Clone, Debug)]
+pub struct RemoteTarget {
+    /// Without an instance key.
+    pub address: String,
+    pub span: Span,
+    /// The instance, where `for_each` or `count` is known.
+    pub key: Option<Data>,
+    pub backend: Option<String>,
+    /// A map, unknown in whole or in part. A local path is relative to the root.
+    pub config: Data,
+    pub workspace: Data,
+}
+
+const MOST_INSTANCES: u64 = 1_000;
+
+impl RemoteState {
+    pub(super) fn all(tree: &ModuleTree) -> Vec<Self> {
+        let mut reads = Vec::new();
+        for (node, module) in tree.read_nodes() {
+            for (item, read) in module.items.iter().enumerate() {
+                if read.kind == Kind::Data
+                    && matches!(read.block().label(0), "terraform_remote_state" | "tfe_outputs")
+                {
+                    let address = format!("{}{}", tree.nodes[node].prefix, read.address);
+                    reads.push(Self { address, span: read.span(), node, item });
+                }
+            }
+        }
+        reads
+    }
+}
+
+impl Root {
+    /// What each read names, when the root is run so. An input that is not known yet must be in
+    /// `inputs` as unknown, or the variable's default is taken. A read with no instances is left out.
+    pub fn remote_targets(
+        &self,
+        inputs: &BTreeMap<String, Data>,
+        var_files: &[PathBuf],
+        workspace: Data,
+    ) -> Vec<RemoteTarget> {
+        if self.remote_states.is_empty() {
+            return Vec::new();
+        }
+        let evaluator = Evaluator::new(&self.tree, self.values(inputs, var_files), workspace);
+        let mut targets = Vec::new();
+        for read in &self.remote_states {
+            let Some(module) = &self.tree.nodes[read.node].module else { continue };
+            let item = &module.items[read.item];
+            for instance in instances(&evaluator, read.node, item) {
+                let scope = |root: &str, name: &str| match (root, name, &instance) {
+                    ("each", "key", Some((key, _))) | ("count", "index", Some((key, _))) => key.clone(),
+                    ("each", "value", Some((_, value))) => value.clone(),
+                    _ => evaluator.lookup(read.node, root, name),
+                };
+                let setting =
+                    |name: &str| Some(item.value(name)?.evaluate(&scope)).filter(|data| *data != Data::Null);
+                targets.push(target(read, item, instance.as_ref().map(|(key, _)| key.clone()), &setting));
+            }
+        }
+        targets
+    }
+}
+
+/// Each instance's key and value, or one `None` where there are no keys or they are not known.
+fn instances(evaluator: &Evaluator, node: usize, item: &Item) -> Vec<Option<(Data, Data)>> {
+    match item.value("for_each").or(item.value("count")).map(|expr| evaluator.evaluate(node, expr)) {
+        Some(Data::Map(entries)) => {
+            entries.into_iter().map(|(key, value)| Some((Data::String(key), value))).collect()
+        }
+        Some(Data::Number(count)) if let Some(count @ ..=MOST_INSTANCES) = count.as_u64() => {
+            (0..count).map(|index| Some((Data::Number(index.into()), Data::Null))).collect()
+        }
+        _ => vec![None],
+    }
+}
+
+fn target(
+    read: &RemoteState,
+    item: &Item,
+    key: Option<Data>,
+    setting: &dyn Fn(&str) -> Option<Data>,
+) -> RemoteTarget {
+    let map = |entries: Vec<(&str, Data)>| {
+        Data::Map(entries.into_iter().map(|(key, item)| (key.to_owned(), item)).collect())
+    };
+    let (backend, config, workspace) = if item.block().label(0) == "tfe_outputs" {
+        let given = |name| setting(name).unwrap_or_else(unknown);
+        let config = vec![
+            ("organization", given("organization")),
+            ("workspaces", map(vec![("name", given("workspace"))])),
+        ];
+        (Some("remote".to_owned()), map(config), None)
+    } else {
+        let backend = setting("backend").and_then(|backend| backend.to_text());
+        (backend, setting("config").unwrap_or_else(|| map(Vec::new())), setting("workspace"))
+    };
+    let workspace = workspace.unwrap_or_else(|| Data::String("default".to_owned()));
+    RemoteTarget { address: read.address.clone(), span: read.span.clone(), key, backend, config, workspace }
+}

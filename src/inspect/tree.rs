@@ -1,0 +1,181 @@
+//! A root and the modules that it calls, one node for each call.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::item::{Item, Kind};
+use super::module::Module;
+use super::scope::Evaluator;
+use super::{Flavor, Root, Roots};
+use crate::base::diagnostic::Diagnostic;
+
+/// Modules that each call the next twice make a tree that doubles at every level.
+const MOST_CALLS: usize = 5_000;
+const DEEPEST_CALLS: usize = 32;
+
+#[derive(Debug)]
+pub struct ModuleTree {
+    /// The root is first, and a caller comes before what it calls.
+    pub nodes: Vec<Node>,
+    not_followed: Vec<Diagnostic>,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    /// What goes before an address in this module: empty for the root, or `module.a.module.b.`.
+    pub prefix: String,
+    /// The calling node, and the index of the `module` block among its items.
+    pub caller: Option<(usize, usize)>,
+    /// `None` for a module that is not on disk, or was not followed.
+    pub module: Option<Arc<Module>>,
+    /// Nodes, by the name of their call.
+    pub children: HashMap<String, usize>,
+}
+
+impl ModuleTree {
+    /// `installed` gives a downloaded module's folder by its prefix.
+    pub(super) fn build(
+        root: &Arc<Module>,
+        flavor: Flavor,
+        roots: &mut Roots,
+        installed: &HashMap<String, PathBuf>,
+    ) -> Self {
+        let top = Node {
+            prefix: String::new(),
+            caller: None,
+            module: Some(Arc::clone(root)),
+            children: HashMap::new(),
+        };
+        let mut tree = Self { nodes: vec![top], not_followed: Vec::new() };
+        for caller in 0.. {
+            let Some(node) = tree.nodes.get(caller) else { break };
+            let Some(module) = node.module.clone() else { continue };
+            for (index, call) in module.items.iter().enumerate().filter(|(_, item)| item.kind == Kind::Module)
+            {
+                if tree.nodes.len() > MOST_CALLS {
+                    tree.give_up(
+                        call,
+                        &format!("the root makes more than the limit of {MOST_CALLS} module calls"),
+                    );
+                    return tree;
+                }
+                let prefix = format!("{}{}.", tree.nodes[caller].prefix, call.address);
+                let dir = tree.local_source(caller, call).map(|source| module.dir.join(source));
+                let found = dir
+                    .as_ref()
+                    .or(installed.get(&prefix))
+                    .map(|dir| tree.follow(caller, dir, flavor, roots));
+                let module = found.and_then(|found| found.map_err(|why| tree.give_up(call, &why)).ok());
+                let child = tree.nodes.len();
+                tree.nodes[caller].children.insert(call.name().to_owned(), child);
+                tree.nodes.push(Node {
+                    prefix,
+                    caller: Some((caller, index)),
+                    module,
+                    children: HashMap::new(),
+                });
+            }
+        }
+        tree
+    }
+
+    fn local_source(&self, caller: usize, call: &Item) -> Option<String> {
+        let source = Evaluator::of_constants(self)
+            .evaluate(caller, call.value("source")?)
+            .to_text()?
+            .replace('\\', "/");
+        (source.starts_with("./") || source.starts_with("../")).then_some(source)
+    }
+
+    fn follow(
+        &self,
+        caller: usize,
+        dir: &Path,
+        flavor: Flavor,
+        roots: &mut Roots,
+    ) -> Result<Arc<Module>, String> {
+        let dir = dir.canonicalize().map_err(|cause| cause.to_string())?;
+        let callers = std::iter::successors(Some(caller), |&node| Some(self.nodes[node].caller?.0));
+        let callers: Vec<_> = callers.filter_map(|node| self.nodes[node].module.as_ref()).collect();
+        if callers.iter().any(|module| module.dir == dir) {
+            return Err("it calls itself".to_owned());
+        }
+        if callers.len() > DEEPEST_CALLS {
+            return Err(format!("modules nest deeper than the limit of {DEEPEST_CALLS} levels"));
+        }
+        roots.module(&dir, flavor).map_err(|cause| cause.to_string())
+    }
+
+    fn give_up(&mut self, call: &Item, why: &str) {
+        self.not_followed.push(
+            Diagnostic::warning(format!("cannot read module `{}`: {why}", call.name()))
+                .code("unreadable-module")
+                .at(&call.span(), "called here")
+                .help(
+                    "if the engine accepts it, nothing need change; the checks that need this module are off",
+                ),
+        );
+    }
+
+    /// Each node whose module was read, with its index.
+    pub fn read_nodes(&self) -> impl Iterator<Item = (usize, &Module)> {
+        self.nodes.iter().enumerate().filter_map(|(index, node)| Some((index, &**node.module.as_ref()?)))
+    }
+
+    /// Each module once, the root first.
+    pub fn modules(&self) -> Vec<&Module> {
+        let mut seen = HashSet::new();
+        self.read_nodes().map(|(_, module)| module).filter(|module| seen.insert(&module.dir)).collect()
+    }
+
+    /// The `module` block that makes a node, and the node that holds it.
+    pub fn call(&self, node: usize) -> Option<(usize, &Item)> {
+        let (caller, item) = self.nodes[node].caller?;
+        Some((caller, &self.nodes[caller].module.as_ref()?.items[item]))
+    }
+
+    /// Whether every file of every module was read.
+    pub fn is_complete(&self) -> bool {
+        self.not_followed.is_empty()
+            && self
+                .nodes
+                .iter()
+                .all(|node| node.module.as_ref().is_some_and(|module| module.unreadable.is_empty()))
+    }
+
+    pub(super) fn unreadable(&self) -> Vec<Diagnostic> {
+        let files = self.modules().into_iter().flat_map(|module| &module.unreadable);
+        files.chain(&self.not_followed).cloned().collect()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Installed {
+    modules: Vec<InstalledModule>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct InstalledModule {
+    key: String,
+    dir: PathBuf,
+}
+
+impl Root {
+    /// The tree with the modules that `init` downloaded. Any that it has not are left unread.
+    pub fn installed_tree(&self, data_dir: &Path) -> ModuleTree {
+        let list = std::fs::read(data_dir.join("modules/modules.json")).unwrap_or_default();
+        let installed = serde_json::from_slice::<Installed>(&list).unwrap_or_default().modules.into_iter();
+        let installed = installed.map(|module| {
+            (module.key.split('.').map(|name| format!("module.{name}.")).collect(), self.dir.join(module.dir))
+        });
+        let mut roots = Roots::default();
+        let local = self.tree.nodes.iter().filter_map(|node| node.module.clone());
+        roots.modules.extend(local.map(|module| ((module.dir.clone(), self.flavor), module)));
+        ModuleTree::build(&self.module, self.flavor, &mut roots, &installed.collect())
+    }
+}

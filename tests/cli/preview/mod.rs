@@ -1,1 +1,57 @@
-//! Tests: preview.
+//! Plans across layers: what flows down, what is deferred, and that it is all true.
+
+mod deferral;
+mod differential;
+mod flow;
+mod paths;
+mod remote_state;
+mod values;
+mod variables;
+
+use crate::support::{Engine, Project, Run};
+
+/// `up -> down`, wired by name. `up` has `terraform_data.x`, whose id is `local.id`.
+fn pair(engine: Engine, outputs: &str, down: &str) -> Project {
+    let up = r#"
+        resource "terraform_data" "x" { triggers_replace = "first" }
+        locals { id = terraform_data.x.id }
+    "#;
+    Project::on(engine)
+        .manifest("[layers.up]\n[layers.down]\ninputs_from = [\"up\"]\n")
+        .layer("up", &format!("{up}\n{outputs}\n"))
+        .layer("down", down)
+}
+
+const ID: &str = r#"output "id" { value = local.id }"#;
+
+/// Applies the stack, and then makes the id of `up` unknown again.
+#[track_caller]
+fn apply_and_unsettle(s: &Project) {
+    s.apply();
+    s.replace("up/main.tf", "\"first\"", "\"second\"");
+}
+
+/// Plans, and asserts that `down` is previewed with just these changes.
+#[track_caller]
+fn previews(s: &Project, changes: &[&str]) -> Run {
+    let plan = s.report(&["plan", "--out", "reviewed.plan"]).code(0);
+    plan.has(&[("down", "previewed")]);
+    assert_eq!(plan.changes("down"), changes, "{plan}");
+    plan
+}
+
+/// Asserts that the last preview came true: nothing is held, and nothing is left to do.
+#[track_caller]
+fn comes_true(s: &Project) {
+    s.run(&["apply", "--plan", "reviewed.plan"]).code(0);
+    s.run(&["plan", "--detailed-exitcode"]).code(0);
+}
+
+/// Plans, and asserts that `down` is deferred for a reason with these words.
+#[track_caller]
+fn defers(s: &Project, words: &str) -> Run {
+    let plan = s.report(&["plan"]).code(0);
+    plan.has(&[("down", "deferred")]);
+    assert!(plan.reason("down").contains(words), "expected {words:?} in the reason\n{plan}");
+    plan
+}

@@ -1,0 +1,155 @@
+//! Partly unknown values, written as expressions.
+
+use serde_json::Value as Json;
+
+use crate::base::types::{Field, Type};
+use crate::base::value::Data;
+
+/// Unknown during a plan, of no type, and tied to no resource.
+const UNKNOWN: &str = "jsondecode(timestamp())";
+
+/// Known parts stay out of the expressions, and are read from a file as they would be from a var
+/// file. So no value is taken for syntax, and no error quotes a secret.
+pub struct Writer {
+    /// The expression that reads `known`.
+    source: String,
+    pub known: Vec<Json>,
+}
+
+impl Writer {
+    pub fn new(source: String) -> Self {
+        Self { source, known: Vec::new() }
+    }
+
+    /// What a JSON var file will give to a variable of type `declared`: tuples and objects alone.
+    pub fn as_input(&mut self, data: &Data, ty: &Type, declared: &Type) -> String {
+        if let Some(json) = data.to_json() {
+            return self.read(json);
+        }
+        match data {
+            // Only as a set again does it keep the doubt about its order and length.
+            Data::List(items)
+                if items.len() > 1 && matches!(ty, Type::Set(_)) && !matches!(declared, Type::Set(_)) =>
+            {
+                self.unknown(&arriving(ty, declared), true)
+            }
+            Data::List(items) => {
+                let items = items.iter().enumerate();
+                tuple(items.map(|(at, item)| self.as_input(item, &ty.at_index(at), &declared.at_index(at))))
+            }
+            Data::Map(entries) => object(entries.iter().map(|(key, item)| {
+                (self.key(key), self.as_input(item, &ty.at_key(key), &declared.at_key(key)))
+            })),
+            Data::Unknown { ty, not_null } => self.unknown(&arriving(ty, declared), *not_null),
+            _ => unreachable!("a scalar is known"),
+        }
+    }
+
+    /// The value with its own type, as a read of a state gives it.
+    pub fn as_stored(&mut self, data: &Data, ty: &Type) -> String {
+        match (data, ty) {
+            (Data::Unknown { ty, not_null }, _) => self.unknown(ty, *not_null),
+            (Data::Null, Type::Any) => "null".to_owned(),
+            (Data::Null, _) => format!("(true ? null : {})", self.sample(ty)),
+            (Data::List(items), Type::List(element) | Type::Set(element)) if items.is_empty() => {
+                converted(ty, format!("true ? [] : tolist([{}])", self.sample(element)))
+            }
+            (Data::Map(entries), Type::Map(_)) if entries.is_empty() => {
+                format!("(true ? {{}} : {})", self.sample(ty))
+            }
+            (Data::List(items), _) => {
+                let items = items.iter().enumerate();
+                converted(ty, tuple(items.map(|(at, item)| self.as_stored(item, &ty.at_index(at)))))
+            }
+            (Data::Map(entries), _) => converted(
+                ty,
+                object(
+                    entries.iter().map(|(key, item)| (self.key(key), self.as_stored(item, &ty.at_key(key)))),
+                ),
+            ),
+            (Data::Bool(value), _) => self.read((*value).into()),
+            (Data::Number(value), _) => self.read(value.clone().into()),
+            (Data::String(value), _) => self.read(value.as_str().into()),
+        }
+    }
+
+    fn unknown(&mut self, ty: &Type, not_null: bool) -> String {
+        if *ty == Type::Any {
+            return UNKNOWN.to_owned();
+        }
+        // An unknown index finds an unknown of the elements' type, and nothing of the sample.
+        let typed = format!("tolist([{}])[tonumber({UNKNOWN})]", self.sample(ty));
+        if not_null { format!("coalesce({typed})") } else { typed }
+    }
+
+    /// Some value of this type. Only its type is ever used.
+    fn sample(&mut self, ty: &Type) -> String {
+        match ty {
+            Type::Any => UNKNOWN.to_owned(),
+            Type::String => "\"\"".to_owned(),
+            Type::Number => "0".to_owned(),
+            Type::Bool => "false".to_owned(),
+            Type::List(element) | Type::Set(element) => converted(ty, format!("[{}]", self.sample(element))),
+            Type::Map(element) => converted(ty, format!("{{ key = {} }}", self.sample(element))),
+            Type::Tuple(elements) => tuple(elements.iter().map(|element| self.sample(element))),
+            Type::Object(fields) => {
+                object(fields.iter().map(|(name, field)| (self.key(name), self.sample(&field.ty))))
+            }
+        }
+    }
+
+    fn key(&mut self, key: &str) -> String {
+        self.read(key.into())
+    }
+
+    fn read(&mut self, json: Json) -> String {
+        self.known.push(json);
+        format!("{}[{}]", self.source, self.known.len() - 1)
+    }
+}
+
+/// The type that stands best for a value of type `ty` once it has been through JSON.
+fn arriving(ty: &Type, declared: &Type) -> Type {
+    match (ty, declared) {
+        // A JSON array converts to a tuple, and a list does not.
+        (Type::List(_) | Type::Set(_), Type::Tuple(_)) => declared.clone(),
+        (Type::List(element) | Type::Set(element), _) => {
+            Type::List(Box::new(arriving(element, &declared.at_index(0))))
+        }
+        (Type::Map(_), Type::Object(_)) => declared.clone(),
+        (Type::Map(element), _) => Type::Map(Box::new(arriving(element, &declared.at_key("")))),
+        (Type::Tuple(elements), _) => Type::Tuple(
+            elements
+                .iter()
+                .enumerate()
+                .map(|(at, element)| arriving(element, &declared.at_index(at)))
+                .collect(),
+        ),
+        (Type::Object(fields), _) => Type::Object(
+            fields
+                .iter()
+                .map(|(name, field)| {
+                    (name.clone(), Field { ty: arriving(&field.ty, &declared.at_key(name)), optional: false })
+                })
+                .collect(),
+        ),
+        _ => ty.clone(),
+    }
+}
+
+fn converted(ty: &Type, expression: String) -> String {
+    match ty {
+        Type::List(_) => format!("tolist({expression})"),
+        Type::Set(_) => format!("toset({expression})"),
+        Type::Map(_) => format!("tomap({expression})"),
+        _ => expression,
+    }
+}
+
+fn tuple(items: impl Iterator<Item = String>) -> String {
+    format!("[{}]", items.collect::<Vec<_>>().join(", "))
+}
+
+fn object(entries: impl Iterator<Item = (String, String)>) -> String {
+    format!("{{ {} }}", entries.map(|(key, item)| format!("({key}) = {item}")).collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,177 @@
+//! The configuration that a shadow adds to a module, in place of the blocks that it takes over.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::NAME_PREFIX;
+use super::expression::Writer;
+use super::modules::Call;
+use super::rewrite::{Rewrite, state_local, variable_local};
+use crate::base::diagnostic::Span;
+use crate::base::value::{Data, Outputs, Value};
+use crate::hcl::{self, Block, Expr, File, Syntax};
+use crate::inspect::Variable;
+
+/// The module that converts each input to its variable's type, which a local cannot do.
+pub const INPUTS_MODULE: &str = "stackctl_preview_inputs";
+pub const INPUTS_SOURCE: &str = "./stackctl-preview-inputs";
+/// Begins the name of a validation's condition, which ends in its index in [`Generated::rules`].
+pub const RULE: &str = "stackctl_preview_rule_";
+const KNOWN: &str = "stackctl_preview_known";
+
+/// A variable's validation.
+pub struct Rule {
+    pub variable: String,
+    pub condition: Span,
+}
+
+pub struct Generated<'a> {
+    call: &'a Call,
+    rewrite: &'a Rewrite<'a>,
+    values: Writer,
+    native: String,
+    /// Locals whose expressions were copied from JSON, as entries of an object.
+    json: Vec<String>,
+    arguments: String,
+    /// The text of [`INPUTS_MODULE`].
+    pub inputs_module: String,
+    pub rules: Vec<Rule>,
+}
+
+impl<'a> Generated<'a> {
+    pub fn new(call: &'a Call, rewrite: &'a Rewrite<'a>) -> Self {
+        Self {
+            call,
+            rewrite,
+            values: Writer::new(format!("local.{KNOWN}")),
+            native: String::new(),
+            json: Vec::new(),
+            arguments: String::new(),
+            inputs_module: String::new(),
+            rules: Vec::new(),
+        }
+    }
+
+    /// Only the variable's own `sensitive` marks the value, as it would from a var file. Its
+    /// default is not needed: a value that is partly unknown is never known to be null.
+    pub fn input(&mut self, name: &str, variable: &Variable, value: &Value) {
+        let blocks = self.declarations("variable", &[name]);
+        let mut marks = format!("  sensitive = {}\n", variable.sensitive);
+        if variable.ephemeral {
+            marks += "  ephemeral = true\n";
+        }
+        let ty = merged(&blocks, "type").map(|(file, ty)| format!("  type = {}\n", type_text(file, ty)));
+        self.inputs_module += &format!(
+            "variable \"{name}\" {{\n{}{marks}  nullable = {}\n}}\noutput \"{name}\" {{\n{marks}  value = var.{name}\n}}\n",
+            ty.unwrap_or_default(),
+            variable.nullable,
+        );
+        let given = self.values.as_input(&value.data, &value.ty, &variable.ty.clone().unwrap_or_default());
+        self.arguments += &format!("  {name} = {given}\n");
+        self.local(&variable_local(name), &format!("module.{INPUTS_MODULE}.{name}"));
+        for (file, block) in blocks {
+            block.body.blocks_of("validation").for_each(|validation| self.rule(name, file, validation));
+        }
+    }
+
+    /// A validation becomes the precondition of a null output, so known parts are still checked.
+    fn rule(&mut self, variable: &str, file: &File, validation: &Block) {
+        let (Some(condition), Some(message)) =
+            (validation.body.value("condition"), validation.body.value("error_message"))
+        else {
+            return;
+        };
+        let name = format!("{RULE}{}", self.rules.len());
+        self.copy(&name, file, condition);
+        self.copy(&format!("{name}_message"), file, message);
+        self.native += &format!(
+            "output \"{name}\" {{\n  value = null\n  precondition {{\n    condition = local.{name}\n    \
+             error_message = local.{name}_message\n  }}\n}}\n"
+        );
+        self.rules.push(Rule { variable: variable.to_owned(), condition: file.span(&condition.range) });
+    }
+
+    /// As a real read gives them: with their own types and no marks, and a default for a null.
+    pub fn remote_state(&mut self, name: &str, outputs: &Outputs) {
+        let blocks = self.declarations("data", &[super::modules::REMOTE_STATE, name]);
+        let mut argument = |argument: &str| {
+            let (file, expr) = merged(&blocks, argument)?;
+            let local = format!("{NAME_PREFIX}{argument}_{name}");
+            self.copy(&local, file, expr);
+            Some(format!("local.{local}"))
+        };
+        let (count, for_each) = (argument("count"), argument("for_each"));
+        let arguments: BTreeMap<_, _> = ["backend", "config", "defaults", "workspace"]
+            .map(|name| (name, argument(name).unwrap_or_else(|| "null".to_owned())))
+            .into();
+        let stored: String = outputs
+            .iter()
+            .filter(|(_, output)| output.data != Data::Null)
+            .map(|(name, output)| {
+                format!("{} = {}, ", hcl::quote(name), self.values.as_stored(&output.data, &output.ty))
+            })
+            .collect();
+        let echoed: String = arguments.iter().map(|(name, value)| format!("{name} = {value}, ")).collect();
+        let read = format!("{{ {echoed}outputs = merge({}, {{ {stored}}}) }}", arguments["defaults"]);
+        let reads = match (count, for_each) {
+            (Some(count), _) => format!("[for _ in range({count}) : {read}]"),
+            (_, Some(each)) => format!("{{ for key, _ in {each} : key => {read} }}"),
+            _ => read,
+        };
+        self.local(&state_local(name), &reads);
+    }
+
+    /// The files to add to the module, and the text that they expect at `known_file`.
+    pub fn files(&mut self, known_file: &Path) -> (Vec<(OsString, String)>, String) {
+        self.local(KNOWN, &format!("jsondecode(file({}))", hcl::quote(&known_file.to_string_lossy())));
+        if !self.arguments.is_empty() {
+            self.native += &format!(
+                "module \"{INPUTS_MODULE}\" {{\n  source = \"{INPUTS_SOURCE}\"\n{}}}\n",
+                self.arguments
+            );
+        }
+        let files = vec![
+            ("stackctl-preview.tf".into(), std::mem::take(&mut self.native)),
+            (
+                "stackctl-preview.tf.json".into(),
+                format!("{{ \"locals\": {{\n{}\n}} }}\n", self.json.join(",\n")),
+            ),
+        ];
+        (files, Json::from(std::mem::take(&mut self.values.known)).to_string())
+    }
+
+    /// The block, and then its overrides.
+    fn declarations(&self, kind: &str, labels: &[&str]) -> Vec<(&'a File, &'a Block)> {
+        let blocks =
+            self.call.files().flat_map(|file| file.body.blocks.iter().map(move |block| (file, block)));
+        blocks.filter(|(_, block)| block.kind == kind && block.labels == labels).collect()
+    }
+
+    fn local(&mut self, name: &str, expression: &str) {
+        self.native += &format!("locals {{\n  {name} = {expression}\n}}\n");
+    }
+
+    fn copy(&mut self, name: &str, file: &File, expr: &Expr) {
+        let text = self.rewrite.expression(file, expr);
+        match file.syntax {
+            Syntax::Native => self.local(name, &text),
+            Syntax::Json => self.json.push(format!("\"{name}\": {text}")),
+        }
+    }
+}
+
+fn merged<'a>(blocks: &[(&'a File, &'a Block)], argument: &str) -> Option<(&'a File, &'a Expr)> {
+    blocks.iter().rev().find_map(|(file, block)| Some((*file, block.body.value(argument)?)))
+}
+
+/// As it was written, since it may hold the defaults of optional attributes.
+fn type_text(file: &File, ty: &Expr) -> String {
+    let written = file.text(&ty.range);
+    match file.syntax {
+        Syntax::Native => written.to_owned(),
+        Syntax::Json => serde_json::from_str(&format!("\"{written}\"")).unwrap_or_default(),
+    }
+}

@@ -1,0 +1,70 @@
+//! A likeness of the whole file system, made of links, in which a few files differ.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+/// Only the folders down to the root are real. Everything beside them is a link, so `../modules`,
+/// local state and its lock are the root's own.
+pub struct Mirror {
+    /// Outside the project, where no `fileset(…, "**")` can walk into it and on through its links.
+    _guard: TempDir,
+    top: PathBuf,
+}
+
+impl Mirror {
+    pub fn new() -> io::Result<Self> {
+        let guard = tempfile::Builder::new()
+            .prefix("stackctl-preview-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()?;
+        Ok(Self { top: guard.path().canonicalize()?, _guard: guard })
+    }
+
+    /// What stands for `/`.
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// Mirrors the absolute path `dir` with `files` in place of its own, and says where that is.
+    pub fn reflect(&self, dir: &Path, files: &[(OsString, String)]) -> io::Result<PathBuf> {
+        let (mut real, mut mirrored) = (PathBuf::from("/"), self.top.clone());
+        for name in dir.iter().skip(1) {
+            // A folder that may be entered but not listed has nothing else to offer.
+            match link_entries(&real, &mirrored, &[name.to_owned()].into()) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+                linked => linked?,
+            }
+            real.push(name);
+            mirrored.push(name);
+            fs::create_dir(&mirrored)?;
+        }
+        overlay(dir, &mirrored, files)?;
+        Ok(mirrored)
+    }
+}
+
+/// Fills `copy` with `files`, and with links to all else that is in `dir`.
+pub fn overlay(dir: &Path, copy: &Path, files: &[(OsString, String)]) -> io::Result<()> {
+    fs::create_dir_all(copy)?;
+    // The files come first, so that none can be written through a link.
+    for (name, text) in files {
+        fs::write(copy.join(name), text)?;
+    }
+    link_entries(dir, copy, &files.iter().map(|(name, _)| name.clone()).collect())
+}
+
+pub fn link_entries(dir: &Path, copy: &Path, except: &BTreeSet<OsString>) -> io::Result<()> {
+    for entry in fs::read_dir(dir)? {
+        let name = entry?.file_name();
+        if !except.contains(&name) {
+            symlink(dir.join(&name), copy.join(&name))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! The outputs that a layer will have once its plan is applied.
+
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::NAME_PREFIX;
+use super::tfplan::{self, Unknowns};
+use crate::base::types::Type;
+use crate::base::value::{Data, Outputs, Value};
+use crate::engine::plan::Plan;
+
+/// Null outputs are included and deleted ones are not. Values come from plan JSON, which keeps
+/// every digit; the plan file, where it can be read, adds what is known of the unknowns.
+pub fn planned_outputs(plan_file: &Path, plan: &Plan) -> Outputs {
+    let typed = tfplan::typed_outputs(plan_file);
+    let mut outputs = Outputs::new();
+    for (name, delta) in &plan.output_changes {
+        if delta.actions == ["delete"] || name.starts_with(NAME_PREFIX) {
+            continue;
+        }
+        let planned = plan.planned_values.outputs.get(name);
+        let (data, ty) = match typed.get(name) {
+            Some(output) => (
+                with_types(&delta.after, &delta.after_unknown, &output.ty, &output.unknowns),
+                output.ty.clone(),
+            ),
+            None => (
+                without_types(&delta.after, &delta.after_unknown, &delta.before),
+                planned.and_then(|output| output.ty.as_ref()).map(Type::from_json).unwrap_or_default(),
+            ),
+        };
+        let sensitive = planned.is_some_and(|output| output.sensitive) || any_true(&delta.after_sensitive);
+        outputs.insert(name.clone(), Value { data, ty, sensitive });
+    }
+    outputs
+}
+
+/// Whether a tree of marks, such as `after_unknown`, marks anything.
+pub(super) fn any_true(marks: &Json) -> bool {
+    match marks {
+        Json::Bool(marked) => *marked,
+        Json::Array(items) => items.iter().any(any_true),
+        Json::Object(entries) => entries.values().any(any_true),
+        _ => false,
+    }
+}
+
+/// An object's keys. Those whose values are unknown are missing from `after`.
+pub(super) fn keys<'a>(after: &'a Json, unknown: &'a Json) -> impl Iterator<Item = &'a String> {
+    let of = |json: &'a Json| json.as_object().into_iter().flat_map(|entries| entries.keys());
+    of(after).chain(of(unknown).filter(move |key| after.get(key.as_str()).is_none()))
+}
+
+fn with_types(after: &Json, unknown: &Json, ty: &Type, unknowns: &Unknowns) -> Data {
+    if *unknown == true {
+        return Data::Unknown { ty: ty.clone(), not_null: *unknowns == Unknowns::NotNull };
+    }
+    match after {
+        Json::Array(items) => Data::List(
+            (0..items.len())
+                .map(|at| with_types(&items[at], &unknown[at], &ty.at_index(at), unknowns.at_index(at)))
+                .collect(),
+        ),
+        Json::Object(_) => Data::Map(
+            keys(after, unknown)
+                .map(|key| {
+                    (
+                        key.clone(),
+                        with_types(&after[key], &unknown[key], &ty.at_key(key), unknowns.at_key(key)),
+                    )
+                })
+                .collect(),
+        ),
+        _ => Data::from_json(after.clone()),
+    }
+}
+
+fn without_types(after: &Json, unknown: &Json, before: &Json) -> Data {
+    match (after, unknown) {
+        // Beside an unknown of no type, the rest of a `map(any)` would not be converted as before.
+        (_, Json::Bool(true)) => {
+            Data::Unknown { ty: if before.is_string() { Type::String } else { Type::Any }, not_null: false }
+        }
+        // It may be a set, and then neither its order nor its length is known.
+        (Json::Array(_), _) if any_true(unknown) => Data::Unknown { ty: Type::Any, not_null: true },
+        (Json::Object(_), _) => Data::Map(
+            keys(after, unknown)
+                .map(|key| (key.clone(), without_types(&after[key], &unknown[key], &before[key])))
+                .collect(),
+        ),
+        _ => Data::from_json(after.clone()),
+    }
+}

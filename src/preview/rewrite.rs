@@ -1,0 +1,139 @@
+//! The edits that turn one module's files into a shadow's. Lines keep their numbers.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::Path;
+
+use serde_json::Value as Json;
+
+use super::NAME_PREFIX;
+use super::modules::REMOTE_STATE;
+use crate::hcl::{self, Block, File, Syntax};
+
+/// The functions whose first argument is a path that the engine opens.
+const FILE_FUNCTIONS: &[&str] = &[
+    "file",
+    "filebase64",
+    "filebase64sha256",
+    "filebase64sha512",
+    "fileexists",
+    "filemd5",
+    "fileset",
+    "filesha1",
+    "filesha256",
+    "filesha512",
+    "templatefile",
+];
+
+type Edit = (Range<usize>, String);
+
+/// The local that stands for a variable.
+pub fn variable_local(name: &str) -> String {
+    format!("{NAME_PREFIX}var_{name}")
+}
+
+/// The local that stands for a `terraform_remote_state`.
+pub fn state_local(name: &str) -> String {
+    format!("{NAME_PREFIX}state_{name}")
+}
+
+pub struct Rewrite<'a> {
+    /// The real root, which relative paths start from.
+    pub root: &'a Path,
+    /// What `path.module` really is, for a module that will be loaded from somewhere else.
+    pub module_path: Option<&'a str>,
+    /// The variables and reads of states that are taken over.
+    pub variables: BTreeSet<&'a str>,
+    pub states: BTreeSet<&'a str>,
+}
+
+impl Rewrite<'_> {
+    /// `None` if the file can stay as it is.
+    pub fn file(&self, file: &File) -> Option<String> {
+        let mut edits = self.edits(file, file.body.references(), file.body.calls());
+        edits.extend(file.body.blocks.iter().filter_map(|block| self.emptied(file, block)));
+        (!edits.is_empty()).then(|| hcl::splice(&file.source.text, edits))
+    }
+
+    /// One expression of a block that was emptied, for use in a file of the same syntax.
+    pub fn expression(&self, file: &File, expr: &hcl::Expr) -> String {
+        let start = expr.range.start;
+        let edits = self.edits(file, expr.references(), expr.calls()).into_iter();
+        hcl::splice(file.text(&expr.range), edits.map(|(at, text)| (at.start - start..at.end - start, text)))
+    }
+
+    /// Whether this module can tell a shadow from the real root.
+    pub fn is_needed(&self, file: &File) -> bool {
+        !self.states.is_empty() || file.body.calls().into_iter().any(|call| self.anchored(call).is_some())
+    }
+
+    pub fn takes_over(&self, block: &Block) -> bool {
+        match block.kind.as_str() {
+            "variable" => self.variables.contains(block.label(0)),
+            "data" => block.label(0) == REMOTE_STATE && self.states.contains(block.label(1)),
+            _ => false,
+        }
+    }
+
+    /// The block stays, doing nothing, so that a var file which sets the variable is still valid.
+    fn emptied(&self, file: &File, block: &Block) -> Option<Edit> {
+        let body = match (block.kind.as_str(), file.syntax) {
+            _ if !self.takes_over(block) => return None,
+            ("variable", Syntax::Native) => "{ default = null }",
+            ("variable", Syntax::Json) => r#"{ "default": null }"#,
+            (_, Syntax::Native) => "{\ncount = 0\nbackend = \"local\"\n}",
+            (_, Syntax::Json) => r#"{ "count": 0, "backend": "local" }"#,
+        };
+        let lines = |text: &str| text.matches('\n').count();
+        let padding = "\n".repeat(lines(file.text(&block.braces)).saturating_sub(lines(body)));
+        Some((block.braces.clone(), format!("{body}{padding}")))
+    }
+
+    fn edits(&self, file: &File, references: Vec<hcl::Reference>, calls: Vec<&hcl::Call>) -> Vec<Edit> {
+        let redirected = references.iter().filter_map(|reference| self.redirected(reference));
+        let anchored = calls.into_iter().filter_map(|call| self.anchored(call)).flatten();
+        redirected.chain(anchored).map(|(range, text)| (range, escaped(&text, file.syntax))).collect()
+    }
+
+    fn redirected(&self, reference: &hcl::Reference) -> Option<Edit> {
+        let (steps, text) = match (reference.root, reference.name(0)?, reference.name(1)) {
+            ("var", name, _) if self.variables.contains(name) => {
+                (1, format!("local.{}", variable_local(name)))
+            }
+            ("data", REMOTE_STATE, Some(name)) if self.states.contains(name) => {
+                (2, format!("local.{}", state_local(name)))
+            }
+            ("path", "module", _) => (1, hcl::quote(self.module_path?)),
+            _ => return None,
+        };
+        Some((reference.range_through(steps), text))
+    }
+
+    /// Starts a relative path from the real root. Otherwise `abspath` would give the shadow's path,
+    /// and a root that reads its own files would find them rewritten.
+    fn anchored(&self, call: &hcl::Call) -> Option<[Edit; 2]> {
+        let relative = match call.name.trim_start_matches("core::") {
+            "abspath" => "/^([^/]|$)/",
+            name if FILE_FUNCTIONS.contains(&name) => "/^([^/~]|$)/",
+            _ => return None,
+        };
+        let path = call.arguments.first().filter(|_| !call.expands || call.arguments.len() > 1)?;
+        let from_root = format!("{}/${{1}}", self.root.to_string_lossy().replace('$', "$$"));
+        let Range { start, end } = path.range;
+        Some([
+            (start..start, "replace(".to_owned()),
+            (end..end, format!(", {}, {})", hcl::quote(relative), hcl::quote(&from_root))),
+        ])
+    }
+}
+
+/// In JSON, every expression is inside a string.
+fn escaped(text: &str, syntax: Syntax) -> String {
+    match syntax {
+        Syntax::Native => text.to_owned(),
+        Syntax::Json => {
+            let quoted = Json::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        }
+    }
+}

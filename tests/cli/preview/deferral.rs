@@ -1,0 +1,194 @@
+//! Layers that cannot be planned until an upstream is applied.
+
+use super::{ID, defers, pair, previews};
+use crate::support::{Engine, Project, on_both};
+
+const CLUSTER: &str = r#"output "cluster" { value = { id = local.id, name = "known" } }"#;
+
+fn reading_cluster(engine: Engine, down: &str) -> Project {
+    pair(engine, CLUSTER, &format!("variable \"cluster\" {{}}\n{down}"))
+}
+
+#[track_caller]
+fn defers_without_a_plan(s: &Project, words: &str) {
+    let calls = s.shim("");
+    defers(s, words);
+    assert!(!calls.of("down").iter().any(|call| call == "plan"), "{:?}", calls.of("down"));
+}
+
+/// The `tls` provider takes a proxy, and never dials it for these tests.
+fn tls(expression: &str) -> String {
+    format!(
+        "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = {expression}\n  }}\n}}\n"
+    )
+}
+
+#[test]
+fn an_unknown_that_reaches_a_provider_defers_without_a_plan() {
+    on_both(|engine| {
+        let s = reading_cluster(engine, &tls("var.cluster.id"));
+        defers_without_a_plan(&s, "`var.cluster.id` is not known yet and reaches provider `tls`");
+    });
+}
+
+#[test]
+fn it_reaches_a_provider_by_any_chain_of_references() {
+    let passes = "variable \"in\" {}\nlocals { kept = var.in }\noutput \"out\" { value = local.kept }\n";
+    let s = reading_cluster(Engine::Terraform, "").layer("passes", passes);
+    let calls = s.shim("");
+    let module = |rest: &str| format!("module \"m\" {{\n  source = \"../passes\"\n  {rest}\n}}");
+    for (between, expression) in [
+        ("locals {\n  a = var.cluster\n  b = { c = local.a }\n}".to_owned(), "local.b.c.id"),
+        ("locals { all = merge(var.cluster, {}) }".to_owned(), "local.all.id"),
+        ("locals { key = \"id\" }".to_owned(), "var.cluster[local.key]"),
+        (
+            "resource \"terraform_data\" \"r\" { input = var.cluster.id }".to_owned(),
+            "terraform_data.r.output",
+        ),
+        (
+            "data \"terraform_remote_state\" \"d\" {\n  backend = \"local\"\n  defaults = var.cluster\n}"
+                .to_owned(),
+            "data.terraform_remote_state.d.outputs.id",
+        ),
+        (module("in = var.cluster"), "module.m.out.id"),
+        (module("in = var.cluster.id\n  count = 1"), "module.m[0].out"),
+        (module("in = each.value\n  for_each = var.cluster"), "values(module.m)[0].out"),
+    ] {
+        s.write("down/main.tf", format!("variable \"cluster\" {{}}\n{between}\n{}", tls(expression)));
+        defers(&s, "reaches provider `tls`");
+    }
+    assert!(!calls.of("down").iter().any(|call| call == "plan"));
+}
+
+#[test]
+fn it_reaches_a_provider_in_a_downloaded_module() {
+    on_both(|engine| {
+        let s =
+            reading_cluster(engine, "").layer("remote", &format!("variable \"in\" {{}}\n{}", tls("var.in")));
+        s.git(&["-C", "remote", "init"]);
+        s.git(&["-C", "remote", "add", "."]);
+        s.git(&["-C", "remote", "commit", "-m", "module"]);
+        let source = format!("git::file://{}", s.path("remote").display());
+        s.append(
+            "down/main.tf",
+            &format!("module \"m\" {{\n  source = \"{source}\"\n  in = var.cluster.id\n}}"),
+        );
+        defers_without_a_plan(&s, "reaches provider `tls` in `module.m`");
+    });
+}
+
+#[test]
+fn a_known_part_may_reach_a_provider() {
+    let between = r#"
+        locals { parts = { name = var.cluster.name, id = var.cluster.id } }
+        module "m" {
+          source = "../passes"
+          in     = local.parts
+          other  = var.cluster.id
+        }
+        resource "terraform_data" "y" { input = var.cluster.id }
+    "#;
+    let passes = "variable \"in\" {}\nvariable \"other\" {}\noutput \"out\" { value = var.in }\n";
+    let s = reading_cluster(Engine::Terraform, &format!("{between}{}", tls("module.m.out.name")));
+    previews(&s.layer("passes", passes), &["terraform_data.y create"]);
+}
+
+#[test]
+fn source_that_cannot_be_read_counts_as_reaching() {
+    let deep = format!("locals {{ deep = {}1{} }}\n", "[".repeat(150), "]".repeat(150));
+    let s = reading_cluster(Engine::Terraform, "").file("down/deep.tf", &deep);
+    defers_without_a_plan(&s, "deep.tf");
+
+    let call = "module \"m\" {\n  source = \"../deep\"\n  in = var.cluster.id\n}\n";
+    let s = reading_cluster(Engine::Terraform, call).layer("deep", &format!("variable \"in\" {{}}\n{deep}"));
+    defers_without_a_plan(&s, "`module.m`");
+}
+
+#[test]
+fn an_unknown_in_env_defers_without_a_plan() {
+    on_both(|engine| {
+        let s = pair(engine, ID, "variable \"id\" {}\n");
+        s.append("stack.toml", "env.KUBE_HOST = \"https://${up.id}\"");
+        defers_without_a_plan(&s, "KUBE_HOST");
+    });
+}
+
+const COUNTS: &str = r#"
+    variable "id" {}
+    resource "terraform_data" "y" { count = length(var.id) }
+"#;
+
+#[test]
+fn a_count_over_an_unknown_defers_in_the_engines_words_and_leaves_outputs_unknown() {
+    on_both(|engine| {
+        let last = r#"
+            variable "name" {}
+            resource "terraform_data" "z" { input = var.name }
+        "#;
+        let s = pair(engine, ID, &format!("{COUNTS}\noutput \"name\" {{ value = \"fixed\" }}\n"))
+            .layer("last", last);
+        s.append("stack.toml", "[layers.last]\ninputs_from = [\"down\"]");
+        let plan = defers(&s, "Invalid count argument");
+        plan.has(&[("last", "previewed")]).never_says("stackctl_preview").never_says("fixed");
+        assert_eq!(plan.changes("last"), ["terraform_data.z create"]);
+    });
+}
+
+#[test]
+fn a_data_source_whose_object_is_not_there_yet_defers() {
+    on_both(|engine| {
+        let down = r#"
+            variable "path" {}
+            data "local_file" "made" { filename = var.path }
+        "#;
+        defers(&pair(engine, r#"output "path" { value = "made-by-up.txt" }"#, down), "made-by-up.txt");
+    });
+}
+
+#[test]
+fn an_unknown_import_id_defers() {
+    on_both(|engine| {
+        let down = r#"
+            variable "id" {}
+            resource "terraform_data" "y" {}
+            import {
+              to = terraform_data.y
+              id = var.id
+            }
+        "#;
+        defers(&pair(engine, ID, down), "import");
+    });
+}
+
+#[test]
+fn an_unknown_module_source_or_encryption_key_defers() {
+    let source = r#"
+        variable "id" { default = "" }
+        module "m" { source = "../child${substr(var.id, 0, 0)}" }
+    "#;
+    let encryption = r#"
+        variable "id" { default = "" }
+        terraform {
+          encryption {
+            key_provider "pbkdf2" "key" { passphrase = "sixteen or more letters ${var.id}" }
+            method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+            plan { method = method.aes_gcm.method }
+          }
+        }
+    "#;
+    for down in [source, encryption] {
+        defers(&pair(Engine::OpenTofu, ID, down).layer("child", ""), "var.id");
+    }
+}
+
+#[test]
+fn a_broken_configuration_fails_and_is_not_deferred() {
+    on_both(|engine| {
+        let broken = r#"resource "terraform_data" "z" { input = [var.id, local.misspelt] }"#;
+        for rest in [String::new(), tls("var.id")] {
+            let s = pair(engine, ID, &format!("{COUNTS}{broken}\n{rest}"));
+            let plan = s.report(&["plan"]).code(1);
+            plan.has(&[("down", "failed")]).says("misspelt").never_says("stackctl_preview");
+        }
+    });
+}

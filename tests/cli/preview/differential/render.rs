@@ -1,0 +1,170 @@
+//! Writes a model twice: as a stack, and as one root that calls each layer as a module.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+
+use super::model::{LAYERS, Model, Node, Repeat, Term, View};
+use crate::support::Project;
+
+/// A value that crosses from one layer to another.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Wire {
+    from: usize,
+    to: usize,
+    node: usize,
+    view: &'static View,
+}
+
+impl Wire {
+    fn name(&self) -> String {
+        format!("r{}_{}", self.node, self.view.name)
+    }
+}
+
+pub fn write(model: &Model, project: &Project) {
+    let wires = wires(model);
+    let (mut manifest, mut oracle) = (String::new(), String::new());
+    for layer in 0..LAYERS {
+        let (mut stack_side, mut oracle_side) = (String::new(), String::new());
+        let (mut upstreams, mut states) = (BTreeSet::new(), BTreeSet::new());
+        manifest += &format!("[layers.l{layer}]\n");
+        oracle += &format!("module \"l{layer}\" {{\n  source = \"./l{layer}\"\n");
+        for wire in wires.iter().filter(|wire| wire.to == layer) {
+            let (name, from) = (wire.name(), wire.from);
+            oracle += &format!("  {name} = module.l{from}.{name}\n");
+            upstreams.insert(format!("l{from}"));
+            if reads_state(model, wire) {
+                states.insert(from);
+                oracle_side += &variable(wire, "");
+                stack_side +=
+                    &format!("locals {{ {name} = data.terraform_remote_state.l{from}.outputs.{name} }}\n");
+            } else {
+                manifest += &format!("inputs.{name} = \"${{l{from}.{name}}}\"\n");
+                let variable = variable(wire, declared_type(model, wire));
+                oracle_side += &variable;
+                stack_side += &variable;
+            }
+        }
+        manifest += &format!("depends_on = {:?}\n", Vec::from_iter(upstreams));
+        oracle += "}\n";
+        for from in states {
+            stack_side += &remote_state(from, &wires);
+        }
+        let shared = resources_and_outputs(model, layer, &wires);
+        project.write(&format!("l{layer}/main.tf"), stack_side + &shared);
+        project.write(&format!("oracle/l{layer}/main.tf"), oracle_side + &shared);
+    }
+    project.write("stack.toml", manifest);
+    project.write("oracle/main.tf", oracle);
+}
+
+fn node(model: &Model, name: usize) -> &Node {
+    model.nodes.iter().find(|node| node.name == name).unwrap()
+}
+
+fn wires(model: &Model) -> BTreeSet<Wire> {
+    let wire = |reader: &Node, term: &Term| Wire {
+        from: node(model, term.node).layer,
+        to: reader.layer,
+        node: term.node,
+        view: term.view,
+    };
+    let all = model.nodes.iter().flat_map(|reader| reader.terms().map(move |term| wire(reader, term)));
+    all.filter(|wire| wire.from != wire.to).collect()
+}
+
+/// A choice about a wire, which stays the same through every edit.
+fn choice(model: &Model, wire: &Wire, about: &str, among: usize) -> usize {
+    let text = format!("{about} {} {}", wire.name(), wire.to);
+    let seed = text.bytes().fold(model.seed, |seed, byte| seed.wrapping_mul(257).wrapping_add(byte.into()));
+    Rng::with_seed(seed).usize(..among)
+}
+
+/// A read of a state drops the sensitive mark, which one root would keep.
+fn reads_state(model: &Model, wire: &Wire) -> bool {
+    model.seed % 3 == 0 && !wire.view.is_sensitive() && choice(model, wire, "state", 2) == 0
+}
+
+fn declared_type(model: &Model, wire: &Wire) -> &'static str {
+    let types = [wire.view.types, wire.view.types, &["any", ""]].concat();
+    types[choice(model, wire, "type", types.len())]
+}
+
+fn variable(wire: &Wire, ty: &str) -> String {
+    let (name, sensitive) = (wire.name(), wire.view.is_sensitive());
+    let ty = if ty.is_empty() { String::new() } else { format!("  type = {ty}\n") };
+    format!("variable \"{name}\" {{\n{ty}  sensitive = {sensitive}\n}}\nlocals {{ {name} = var.{name} }}\n")
+}
+
+/// A null output is absent from a state, so each has a default.
+fn remote_state(from: usize, wires: &BTreeSet<Wire>) -> String {
+    let defaults: BTreeSet<_> = wires
+        .iter()
+        .filter(|wire| wire.from == from)
+        .map(|wire| format!("{} = null, ", wire.name()))
+        .collect();
+    format!(
+        "data \"terraform_remote_state\" \"l{from}\" {{\n  backend = \"local\"\n  \
+         config = {{ path = \"../l{from}/terraform.tfstate\" }}\n  defaults = {{ {} }}\n}}\n",
+        String::from_iter(defaults)
+    )
+}
+
+fn resources_and_outputs(model: &Model, layer: usize, wires: &BTreeSet<Wire>) -> String {
+    // With this, even a layer that has no resources left has a state to read.
+    let mut text = format!("output \"layer\" {{ value = {layer} }}\n");
+    for node in model.nodes.iter().filter(|node| node.layer == layer) {
+        text += &resource(node);
+        let terms = model.nodes.iter().flat_map(Node::terms).filter(|term| term.node == node.name);
+        for view in terms.map(|term| term.view).collect::<BTreeSet<_>>() {
+            let name = format!("r{}_{}", node.name, view.name);
+            let value = view
+                .value
+                .replace("ITEMS", &format!("local.r{}", node.name))
+                .replace("LABEL", &label(node))
+                .replace("FLAG", &node.flag.to_string());
+            text += &format!("locals {{ {name} = {value} }}\n");
+            if wires.iter().any(|wire| wire.node == node.name && wire.view == view) {
+                let sensitive = view.is_sensitive();
+                text +=
+                    &format!("output \"{name}\" {{\n  value = local.{name}\n  sensitive = {sensitive}\n}}\n");
+            }
+        }
+    }
+    text
+}
+
+fn label(node: &Node) -> String {
+    format!("\"r{}v{}\"", node.name, node.label)
+}
+
+fn resource(node: &Node) -> String {
+    let used = |term: &Term| term.text.replace("IT", &format!("local.r{}_{}", term.node, term.view.name));
+    // Each term has a key of its own, so that no two are ever equal by chance.
+    let entries = |terms: &[Term]| {
+        let entry = |term: &Term| {
+            let usage = term.view.uses.iter().position(|text| *text == term.text).map_or(0, |at| at + 1);
+            format!(", r{}_{}_{usage} = {}", term.node, term.view.name, used(term))
+        };
+        String::from_iter(terms.iter().map(entry).collect::<BTreeSet<_>>())
+    };
+    let repeat = match &node.repeat {
+        Repeat::Fixed(text) => (*text).to_owned(),
+        Repeat::Over(term) => used(term),
+    };
+    let (name, revision, label) = (node.name, node.revision, label(node));
+    let (each, items) = match repeat.split(' ').next() {
+        Some("count") => {
+            ("count.index", format!("{{ for at, item in terraform_data.r{name} : \"n${{at}}\" => item }}"))
+        }
+        Some("for_each") => ("jsonencode(each.value)", format!("terraform_data.r{name}")),
+        _ => ("null", format!("{{ only = terraform_data.r{name} }}")),
+    };
+    format!(
+        "resource \"terraform_data\" \"r{name}\" {{\n  {repeat}\n  input = {{ label = {label}, each = {each}{} }}\n  \
+         triggers_replace = {{ revision = {revision}{} }}\n}}\nlocals {{ r{name} = {items} }}\n",
+        entries(&node.input),
+        entries(&node.triggers),
+    )
+}

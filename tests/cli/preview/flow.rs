@@ -1,0 +1,177 @@
+//! Statuses and exit codes, as changes flow down a stack.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use walkdir::WalkDir;
+
+use super::{ID, apply_and_unsettle, comes_true, pair, previews};
+use crate::support::{Project, on_both};
+
+#[test]
+fn a_stack_that_was_never_applied_is_planned_to_its_end() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        let plan = s.report(&["plan"]).code(0);
+        plan.has(&[("infra", "planned"), ("k8s", "previewed"), ("apps", "previewed")]);
+        for layer in ["infra", "k8s", "apps"] {
+            assert_eq!(plan.changes(layer), ["terraform_data.x create"]);
+            assert!(s.resources(layer).is_empty());
+        }
+        assert!(plan.reason("k8s").contains("infra"), "{plan}");
+        plan.says("(known after apply)").never_says("stackctl_preview").never_says("stackctl-preview");
+
+        s.run(&["apply", "--auto-approve", "infra"]).code(0);
+        s.report(&["plan"]).code(0).has(&[("infra", "unchanged"), ("k8s", "planned"), ("apps", "previewed")]);
+    });
+}
+
+#[test]
+fn a_replacement_upstream_shows_all_the_way_down() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        s.apply();
+        s.replace("infra/main.tf", "default = \"1\"", "default = \"2\"");
+        let plan = s.report(&["plan", "--detailed-exitcode"]).code(2);
+        for layer in ["infra", "k8s", "apps"] {
+            assert_eq!(plan.changes(layer), ["terraform_data.x delete,create"]);
+        }
+    });
+}
+
+#[test]
+fn a_changed_output_shows_downstream_even_when_it_becomes_null() {
+    on_both(|engine| {
+        let down = r#"
+            variable "name" {}
+            resource "terraform_data" "y" { input = var.name }
+        "#;
+        let s = pair(engine, r#"output "name" { value = "old-name" }"#, down);
+        s.apply();
+        s.replace("up/main.tf", "old-name", "new-name");
+        previews(&s, &["terraform_data.y update"]).says("\"old-name\" -> \"new-name\"");
+        s.replace("up/main.tf", "\"new-name\"", "null");
+        previews(&s, &["terraform_data.y update"]).says("\"old-name\" -> null");
+        comes_true(&s);
+    });
+}
+
+#[test]
+fn an_error_outranks_a_change_in_the_detailed_exit_code() {
+    on_both(|engine| {
+        let counted = r#"
+            variable "id" {}
+            resource "terraform_data" "y" { count = length(var.id) > 0 ? 1 : 0 }
+        "#;
+        let s = pair(engine, ID, counted).layer("clean", "").layer("outputs", "").layer("broken", "");
+        s.append("stack.toml", "[layers.clean]\n[layers.outputs]\n[layers.broken]");
+        s.apply();
+        let plan = |layers: &[&str]| s.report(&[&["plan", "--detailed-exitcode"], layers].concat());
+        plan(&[]).code(0);
+
+        s.write("outputs/main.tf", "output \"o\" { value = 1 }\n");
+        plan(&["clean", "outputs"]).code(2).has(&[("clean", "unchanged"), ("outputs", "planned")]);
+        s.replace("up/main.tf", "\"first\"", "\"second\"");
+        plan(&["up", "down"]).code(2).has(&[("down", "deferred")]);
+        s.write("broken/main.tf", "resource \"terraform_data\" \"z\" { no_such = 1 }\n");
+        plan(&[]).code(1).has(&[("clean", "unchanged"), ("down", "deferred"), ("broken", "failed")]);
+    });
+}
+
+#[test]
+fn moves_imports_and_forgets_are_changes_in_plans_and_previews() {
+    on_both(|engine| {
+        let variable = "variable \"id\" {}\n";
+        let before = r#"
+            resource "terraform_data" "old" {}
+            resource "terraform_data" "dropped" {}
+        "#;
+        let after = r#"
+            resource "terraform_data" "new" {}
+            moved {
+              from = terraform_data.old
+              to   = terraform_data.new
+            }
+            resource "terraform_data" "found" {}
+            import {
+              to = terraform_data.found
+              id = "abc"
+            }
+            removed {
+              from = terraform_data.dropped
+              lifecycle { destroy = false }
+            }
+        "#;
+        let s = pair(engine, ID, &format!("{variable}{before}"));
+        s.apply();
+        s.write("down/main.tf", format!("{variable}{after}"));
+        let changes =
+            ["terraform_data.dropped forget", "terraform_data.found no-op", "terraform_data.new no-op"];
+        let plan = s.report(&["plan", "--detailed-exitcode", "--report", "plan.md"]).code(2);
+        plan.has(&[("up", "unchanged"), ("down", "planned")]);
+        assert_eq!(plan.changes("down"), changes);
+        let listed = plan.layer("down")["changes"].to_string();
+        assert!(
+            listed.contains(r#""previous_address":"terraform_data.old""#) && listed.contains("importing")
+        );
+        for count in ["1 to move", "1 to import", "1 to forget"] {
+            plan.says(count);
+            assert!(s.read("plan.md").contains(count), "{}", s.read("plan.md"));
+        }
+
+        s.replace("up/main.tf", "\"first\"", "\"second\"");
+        previews(&s, &changes);
+        comes_true(&s);
+    });
+}
+
+/// Every entry of the project but stackctl's own, with its bytes and when it was last written.
+fn contents(s: &Project) -> BTreeMap<PathBuf, Option<(Vec<u8>, std::time::SystemTime)>> {
+    let entries = WalkDir::new(&s.dir).into_iter().filter_entry(|entry| entry.file_name() != ".stackctl");
+    let read = |path: &PathBuf| Some((fs::read(path).ok()?, fs::metadata(path).unwrap().modified().unwrap()));
+    entries.map(|entry| entry.unwrap().into_path()).map(|path| (path.clone(), read(&path))).collect()
+}
+
+#[test]
+fn a_preview_changes_no_byte_of_a_root_and_leaves_nothing_behind() {
+    on_both(|engine| {
+        let down = r#"
+            variable "id" {}
+            module "child" {
+              source = "../child"
+              id     = var.id
+            }
+        "#;
+        let child = r#"
+            variable "id" {}
+            resource "terraform_data" "y" { input = [var.id, abspath(path.module)] }
+        "#;
+        let s = pair(engine, ID, down).layer("child", child);
+        for applied in [false, true] {
+            if applied {
+                apply_and_unsettle(&s);
+            }
+            let before = contents(&s);
+            s.report(&["plan"]).code(0).has(&[("down", "previewed")]);
+            assert_eq!(contents(&s), before);
+            assert_eq!(fs::read_dir(s.outside("tmp")).unwrap().count(), 0);
+        }
+    });
+}
+
+#[test]
+fn a_preview_needs_the_real_state_lock() {
+    on_both(|engine| {
+        let down = r#"
+            variable "id" { default = "" }
+            resource "terraform_data" "y" { input = var.id }
+        "#;
+        let s = pair(engine, ID, down);
+        apply_and_unsettle(&s);
+        s.append("stack.toml", "args.plan = [\"-lock-timeout=0s\"]");
+        let state = fs::File::options().write(true).open(s.path("down/terraform.tfstate")).unwrap();
+        rustix::fs::fcntl_lock(&state, rustix::fs::FlockOperation::NonBlockingLockExclusive).unwrap();
+        s.report(&["plan"]).code(1).has(&[("down", "failed")]).says("state lock");
+    });
+}

@@ -1,0 +1,127 @@
+//! Layers that read others through `terraform_remote_state`.
+
+use super::{ID, apply_and_unsettle, comes_true, defers, pair, previews};
+use crate::support::{Engine, Project, on_both};
+
+fn reader(path: &str, rest: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"up\" {{\n  backend = \"local\"\n  config = {{ path = {path} }}\n  {rest}\n}}\n"
+    )
+}
+
+const UP: &str = "\"../up/terraform.tfstate\"";
+const USES_ID: &str =
+    r#"resource "terraform_data" "y" { triggers_replace = data.terraform_remote_state.up.outputs.id }"#;
+
+fn unwired(engine: Engine, outputs: &str, down: &str) -> Project {
+    pair(engine, outputs, down).manifest("[layers.up]\n[layers.down]\ndepends_on = [\"up\"]\n")
+}
+
+#[test]
+fn a_reader_gets_planned_outputs() {
+    on_both(|engine| {
+        let s = unwired(engine, ID, &(reader(UP, "") + USES_ID));
+        previews(&s, &["terraform_data.y create"]);
+        comes_true(&s);
+        s.replace("up/main.tf", "\"first\"", "\"second\"");
+        previews(&s, &["terraform_data.y delete,create"]);
+        comes_true(&s);
+    });
+}
+
+#[test]
+fn a_reader_sees_types_defaults_and_nulls_as_a_real_read_gives_them() {
+    on_both(|engine| {
+        let outputs = r#"
+            output "typed" {
+              value = {
+                set   = toset(["b", "a"])
+                list  = tolist([{ n = 1, none = tostring(null) }])
+                map   = tomap({ "a.b" = true })
+                empty = [slice(tolist([1]), 0, 0), setsubtract(["a"], ["a"]), true ? {} : tomap({ a = "" })]
+              }
+            }
+            output "none" { value = null }
+            output "absent" { value = null }
+            output "secret" {
+              value     = "correct-horse"
+              sensitive = true
+            }
+        "#;
+        let uses = r#"
+            locals { up = data.terraform_remote_state.up }
+            resource "terraform_data" "steady" {
+              triggers_replace = [local.up.outputs.typed, local.up.outputs.none, local.up.outputs.extra, keys(local.up.outputs)]
+              input            = [local.up.outputs.secret, local.up.backend, local.up.config, local.up.workspace]
+              depends_on       = [data.terraform_remote_state.up]
+            }
+            resource "terraform_data" "each" { for_each = local.up.outputs.typed.set }
+        "#;
+        let read = reader(UP, r#"defaults = { none = "fallback", extra = 1, id = "unused" }"#);
+        let s = unwired(engine, &format!("{outputs}{ID}"), &format!("{read}{uses}{USES_ID}"));
+        apply_and_unsettle(&s);
+        previews(&s, &["terraform_data.y delete,create"]).never_says("correct-horse");
+    });
+}
+
+#[test]
+fn a_counted_reader_in_json_gets_planned_outputs() {
+    on_both(|engine| {
+        let json = r#"{
+          "data": { "terraform_remote_state": { "up": {
+            "count": 1, "backend": "local", "config": { "path": "../up/terraform.tfstate" }, "defaults": { "a": "${1 + 1}" }
+          } } },
+          "resource": { "terraform_data": {
+            "steady": { "input": "${data.terraform_remote_state.up[0].outputs.a}" },
+            "y": { "input": "${data.terraform_remote_state.up[0].outputs.id}" }
+          } }
+        }"#;
+        let s = unwired(engine, ID, "").file("down/main.tf.json", json);
+        apply_and_unsettle(&s);
+        previews(&s, &["terraform_data.y update"]);
+        comes_true(&s);
+    });
+}
+
+#[test]
+fn each_call_of_a_module_gets_the_outputs_of_the_layer_that_it_reads() {
+    on_both(|engine| {
+        let child =
+            format!("variable \"of\" {{}}\n{}{USES_ID}\n", reader("\"../${var.of}/terraform.tfstate\"", ""));
+        let call = |name| format!("module \"{name}\" {{\n  source = \"../child\"\n  of = \"{name}\"\n}}\n");
+        let s = unwired(engine, ID, &(call("up") + &call("still")))
+            .layer("child", &child)
+            .layer("still", "output \"id\" { value = \"still\" }\n")
+            .manifest("[layers.up]\n[layers.still]\n[layers.down]\ndepends_on = [\"up\", \"still\"]\n");
+        apply_and_unsettle(&s);
+        previews(&s, &["module.up.terraform_data.y delete,create"]);
+        comes_true(&s);
+    });
+}
+
+#[test]
+fn a_read_that_matches_no_layer_defers_while_outputs_change() {
+    on_both(|engine| {
+        let s = unwired(engine, ID, &(reader("trimspace(file(\"where.txt\"))", "") + USES_ID))
+            .file("down/where.txt", "../up/terraform.tfstate\n");
+        s.apply();
+        s.report(&["plan"]).code(0).has(&[("down", "unchanged")]);
+        s.replace("up/main.tf", "\"first\"", "\"second\"");
+        defers(&s, "data.terraform_remote_state.up");
+    });
+}
+
+#[test]
+fn only_an_unknown_output_that_reaches_a_provider_defers() {
+    let provider = |output| {
+        format!(
+            "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    \
+             username = data.terraform_remote_state.up.outputs.{output}\n  }}\n}}\n"
+        )
+    };
+    let outputs = format!("{ID}\noutput \"name\" {{ value = \"known\" }}");
+    let s = unwired(Engine::Terraform, &outputs, &(reader(UP, "") + &provider("name") + USES_ID));
+    previews(&s, &["terraform_data.y create"]);
+    s.write("down/main.tf", reader(UP, "") + &provider("id"));
+    defers(&s, "`data.terraform_remote_state.up.outputs.id` is not known yet and reaches provider `tls`");
+}

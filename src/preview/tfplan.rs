@@ -15,6 +15,8 @@ const FORMAT: u64 = 3;
 /// The MessagePack extension for an unknown of which something is known, and its key for nullness.
 const REFINED_UNKNOWN: i8 = 12;
 const IS_NULL: u64 = 1;
+/// The decoder's own limit is more than a stack holds. It counts two for each level.
+const DEEPEST: usize = 256;
 
 #[derive(Message)]
 struct PlanMessage {
@@ -123,7 +125,7 @@ fn typed(msgpack: &[u8]) -> Option<TypedOutput> {
 }
 
 fn unpack(mut bytes: &[u8]) -> Option<Packed> {
-    rmpv::decode::read_value(&mut bytes).ok()
+    rmpv::decode::read_value_with_max_depth(&mut bytes, DEEPEST).ok()
 }
 
 #[cfg(test)]

@@ -1,0 +1,46 @@
+"""Times and weighs one command. A command that fails ends the benchmark."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@contextmanager
+def started(command: list[str], folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        with process:
+            yield process
+        if process.returncode != 0:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - 4000))
+            sys.exit(f"{log.read().decode(errors='replace')}\nerror: `{' '.join(command)}` failed")
+
+
+def run(command: list[str], folder: Path) -> None:
+    with started(command, folder) as process:
+        process.wait()
+
+
+def own_peak_megabytes(command: list[str], folder: Path) -> float:
+    """The high-water mark of the process alone, where `getrusage` would count its engines too."""
+    kibibytes = 0
+    with started(command, folder) as process:
+        while process.poll() is None:
+            if mark := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+                kibibytes = int(mark[1])
+            time.sleep(0.001)
+    if not kibibytes:
+        sys.exit(f"error: `{' '.join(command)}` ended before its memory could be read")
+    return kibibytes * 1024 / 1e6

@@ -1,5 +1,6 @@
 //! Report files, written when the run ends, however it ends.
 
+mod html;
 mod junit;
 mod markdown;
 
@@ -24,6 +25,7 @@ const STEP_SUMMARY_BYTES: usize = 1 << 20;
 pub enum Format {
     Json,
     Markdown,
+    Html,
     JUnit,
 }
 
@@ -32,6 +34,7 @@ impl Format {
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("json") => Ok(Self::Json),
             Some("md") => Ok(Self::Markdown),
+            Some("html") => Ok(Self::Html),
             Some("xml") => Ok(Self::JUnit),
             _ => Err(Diagnostic::error(format!("cannot tell the format of the report `{}`", path.display()))
                 .help("end its name in `.json`, `.md`, `.html`, or `.xml` for JUnit")
@@ -119,6 +122,7 @@ impl Files {
             let text = match format {
                 Format::Json => json::report::render(&run),
                 Format::Markdown => Ok(markdown::render(&run, COMMENT_BYTES)),
+                Format::Html => html::render(&run),
                 Format::JUnit => junit::render(&run),
             };
             problems

@@ -1,0 +1,129 @@
+//! Lays the graph out in columns, from left to right.
+
+use std::collections::BTreeSet;
+
+pub const NODE_HEIGHT: usize = 42;
+const NODE_PITCH: usize = NODE_HEIGHT + 12;
+/// The room that an edge takes in a column that it only passes through.
+const LANE_PITCH: usize = 14;
+const GAP: usize = 56;
+
+pub struct Graph {
+    pub width: usize,
+    pub height: usize,
+    /// One for each layer, in their order.
+    pub nodes: Vec<Node>,
+    /// SVG paths.
+    pub edges: Vec<String>,
+}
+
+pub struct Node {
+    pub x: usize,
+    pub y: usize,
+    pub width: usize,
+}
+
+/// A layer, or a lane that carries that layer's edges through a later column.
+#[derive(Clone, Copy)]
+struct Slot {
+    layer: usize,
+    is_lane: bool,
+}
+
+impl Graph {
+    /// `needs` holds the layers that each layer waits for, and `widths` the room that its label takes.
+    pub fn lay_out(needs: &[Vec<usize>], widths: &[usize]) -> Self {
+        let columns = columns(needs);
+        let pitch = |slot: &Slot| if slot.is_lane { LANE_PITCH } else { NODE_PITCH };
+        let column_height = |column: &[Slot]| column.iter().map(pitch).sum::<usize>();
+        let height = columns.iter().map(|column| column_height(column)).max().unwrap_or_default();
+
+        let mut nodes: Vec<_> = needs.iter().map(|_| Node { x: 0, y: 0, width: 0 }).collect();
+        let mut edges = Vec::new();
+        // The height at which each layer's edges leave the last column.
+        let mut exits = vec![0; needs.len()];
+        let mut x: usize = 1;
+        for mut column in columns {
+            let sources =
+                |slot: &Slot| if slot.is_lane { vec![slot.layer] } else { needs[slot.layer].clone() };
+            // Each sits near the middle of what feeds it, which undoes most crossings.
+            column.sort_by_cached_key(|slot| {
+                let sources = sources(slot);
+                sources.iter().map(|source| exits[*source]).sum::<usize>() / sources.len().max(1)
+            });
+            let boxes = column.iter().filter(|slot| !slot.is_lane);
+            let width = boxes.map(|slot| widths[slot.layer]).max().unwrap_or_default();
+            let mut top = (height - column_height(&column)) / 2;
+            let mut leaving = Vec::new();
+            for slot in &column {
+                let y = top + pitch(slot) / 2;
+                let (start, bend) = (x.saturating_sub(GAP), x.saturating_sub(GAP / 2));
+                let end = if slot.is_lane { x + width } else { x };
+                for from in sources(slot).into_iter().map(|source| exits[source]) {
+                    edges.push(format!("M{start} {from}C{bend} {from} {bend} {y} {x} {y}H{end}"));
+                }
+                if !slot.is_lane {
+                    nodes[slot.layer] = Node { x, y: y - NODE_HEIGHT / 2, width };
+                }
+                leaving.push((slot.layer, y));
+                top += pitch(slot);
+            }
+            for (layer, y) in leaving {
+                exits[layer] = y;
+            }
+            x += width + GAP;
+        }
+        Self { width: (x + 1).saturating_sub(GAP), height, nodes, edges }
+    }
+}
+
+fn columns(needs: &[Vec<usize>]) -> Vec<Vec<Slot>> {
+    let mut depths = vec![0; needs.len()];
+    // A destroy runs against the order of the layers, so one pass may not settle it.
+    let mut waiting: BTreeSet<_> = (0..needs.len()).collect();
+    for depth in 0..needs.len() {
+        let is_ready = |layer: &usize| needs[*layer].iter().all(|need| !waiting.contains(need));
+        for layer in waiting.iter().copied().filter(is_ready).collect::<Vec<_>>() {
+            depths[layer] = depth;
+            waiting.remove(&layer);
+        }
+    }
+    let mut last_use = depths.clone();
+    for (layer, needs) in needs.iter().enumerate() {
+        for need in needs {
+            last_use[*need] = last_use[*need].max(depths[layer]);
+        }
+    }
+    let mut columns = vec![Vec::new(); depths.iter().max().map_or(0, |deepest| deepest + 1)];
+    for (layer, depth) in depths.into_iter().enumerate() {
+        columns[depth].push(Slot { layer, is_lane: false });
+        for column in columns.iter_mut().take(last_use[layer]).skip(depth + 1) {
+            column.push(Slot { layer, is_lane: true });
+        }
+    }
+    columns
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn layers_lie_right_of_what_they_need_and_never_overlap() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for size in 1..40 {
+            let needs: Vec<Vec<_>> =
+                (0..size).map(|layer| (layer + 1..size).filter(|_| random.u8(..8) == 0).collect()).collect();
+            let Graph { width, height, nodes, .. } = Graph::lay_out(&needs, &vec![100; size]);
+            for (layer, node) in nodes.iter().enumerate() {
+                assert!(node.x + node.width <= width && node.y + NODE_HEIGHT <= height);
+                assert!(needs[layer].iter().all(|need| nodes[*need].x + 100 < node.x));
+                assert!(
+                    nodes[..layer]
+                        .iter()
+                        .all(|other| other.x != node.x || other.y.abs_diff(node.y) > NODE_HEIGHT)
+                );
+            }
+        }
+    }
+}

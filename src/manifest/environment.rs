@@ -1,0 +1,88 @@
+//! Environments, and which of them serves a name.
+
+use globset::Glob;
+
+use super::Manifest;
+use super::node::Table;
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+
+#[derive(Debug)]
+pub struct Environment {
+    /// A name, or a pattern with `*` or `?` in it.
+    pub name: String,
+    pub span: Span,
+    pub vars: Table,
+    pub defaults: Table,
+    pub layers: Table,
+}
+
+impl Environment {
+    pub fn is_pattern(&self) -> bool {
+        self.name.contains(['*', '?'])
+    }
+
+    /// A name that this serves, with `filler` for each wildcard.
+    pub fn example(&self, filler: char) -> String {
+        self.name.replace(['*', '?'], &filler.to_string())
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        self.is_pattern() && Glob::new(&self.name).is_ok_and(|glob| glob.compile_matcher().is_match(name))
+    }
+
+    /// Of two patterns that match, the one that spells out more wins.
+    fn precision(&self) -> usize {
+        self.name.chars().filter(|c| !matches!(c, '*' | '?')).count()
+    }
+}
+
+/// Names of environments and keys of instances become folder names, workspaces and CI jobs.
+pub fn is_label(name: &str) -> bool {
+    (1..=super::LONGEST_NAME).contains(&name.len())
+        && !name.starts_with('.')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
+
+pub const LABEL_HELP: &str = "use up to 100 letters, digits, `-`, `_` and `.`, and do not start with `.`";
+
+impl Manifest {
+    pub fn environments(&self) -> &[Environment] {
+        &self.environments
+    }
+
+    /// The environment that serves `name`. There is none only in a manifest that has none.
+    pub fn environment(&self, name: Option<&str>) -> Result<Option<&Environment>> {
+        let names = || self.environments.iter().map(|environment| environment.name.as_str());
+        let choices = || format!("pass `-e NAME`, with one of: {}", names().collect::<Vec<_>>().join(", "));
+        let Some(name) = name else {
+            let Some(first) = self.environments.first() else { return Ok(None) };
+            let error = Diagnostic::error("this stack has environments, and none was chosen");
+            return Err(error.code("no-environment").at(&first.span, "").help(choices()).into());
+        };
+        if !is_label(name) {
+            let error = Diagnostic::error(format!("`{}` cannot name an environment", name.escape_debug()));
+            return Err(error.code("invalid-name").help(LABEL_HELP).into());
+        }
+        if let Some(exact) = self.environments.iter().find(|environment| environment.name == name) {
+            return Ok(Some(exact));
+        }
+        let mut patterns: Vec<_> = self.environments.iter().filter(|pattern| pattern.matches(name)).collect();
+        patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.precision()));
+        let unknown = Diagnostic::error(format!("unknown environment `{name}`")).code("unknown-environment");
+        Err(match patterns.as_slice() {
+            [first, second, ..] if first.precision() == second.precision() => {
+                Diagnostic::error(format!("`{name}` matches both `{}` and `{}`", first.name, second.name))
+                    .code("ambiguous-environment")
+                    .at(&first.span, "")
+                    .at(&second.span, "")
+                    .help(format!("narrow one pattern, or add `[environments.\"{name}\"]`"))
+            }
+            [best, ..] => return Ok(Some(best)),
+            [] if self.environments.is_empty() => unknown.help(format!(
+                "the manifest has none: add `[environments.{name}]`, or drop `-e` and `STACKCTL_ENVIRONMENT`"
+            )),
+            [] => unknown.help(choices()).suggest(name, names()),
+        }
+        .into())
+    }
+}

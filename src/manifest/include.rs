@@ -1,0 +1,48 @@
+//! Finding the files that `include` names.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+use path_clean::PathClean;
+use walkdir::WalkDir;
+
+use super::node::Node;
+use crate::base::diagnostic::Diagnostic;
+
+/// In order of name. A glob may match nothing, so long as the folder before its first wildcard exists.
+pub fn files(dir: &Path, item: &Node) -> Result<Vec<PathBuf>, Diagnostic> {
+    let pattern = super::plain_text("include", item)?.replace('\\', "/");
+    let error = |message: String| Diagnostic::error(message).code("include").at(&item.span, "");
+    let Some(wildcard) = pattern.find(['*', '?', '[', '{']) else {
+        let path = dir.join(&pattern).clean();
+        return match path.is_file() {
+            true => Ok(vec![path]),
+            false => Err(error(format!("there is no file `{pattern}` to include"))
+                .help("paths are relative to the manifest")),
+        };
+    };
+    let (folder, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+    let glob = GlobBuilder::new(rest).literal_separator(true).build();
+    let glob = glob.map_err(|cause| error(format!("not a glob: {}", cause.kind())))?.compile_matcher();
+    let base = dir.join(folder).clean();
+    if !base.is_dir() {
+        return Err(error(format!("there is no folder `{folder}` to include from"))
+            .help("paths are relative to the manifest"));
+    }
+    let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
+    let walk = WalkDir::new(&base).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
+    let mut files = Vec::new();
+    // Hidden names are data directories, and editors' locks and copies.
+    for entry in walk.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+        let matches = |path: &Path| path.strip_prefix(&base).is_ok_and(|relative| glob.is_match(relative));
+        match entry {
+            Ok(entry) if entry.file_type().is_file() && matches(entry.path()) => files.push(entry.into_path()),
+            // Layers must not drop out of the stack because their folder cannot be read.
+            Err(cause) if cause.path().is_some_and(|path| matches(path) || path.is_dir()) && cause.loop_ancestor().is_none() => {
+                return Err(error(format!("cannot look for files to include: {cause}")));
+            }
+            _ => {}
+        }
+    }
+    Ok(files)
+}

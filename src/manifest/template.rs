@@ -1,0 +1,178 @@
+//! The `${...}` notation inside strings.
+
+use std::ops::Range;
+
+/// How deep references may nest inside `[...]`.
+const DEEPEST: usize = 8;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    Text(String),
+    Reference(Reference),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// A layer, or one of the reserved words.
+    pub root: String,
+    pub steps: Vec<Step>,
+    /// From `${` to `}`.
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// `.name`
+    Attribute(String),
+    /// `["name"]` or `[0]`
+    Key(String),
+    /// `[each.key]`
+    Computed(Reference),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Malformed {
+    pub message: &'static str,
+    pub help: &'static str,
+    pub range: Range<usize>,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Part>, Malformed> {
+    let mut parser = Parser { text, at: 0, start: 0 };
+    let mut parts = Vec::new();
+    let mut plain = String::new();
+    while let Some(dollar) = parser.rest().find('$') {
+        plain.push_str(&parser.rest()[..dollar]);
+        parser.at += dollar;
+        parser.start = parser.at;
+        if parser.eat("$${") {
+            plain.push_str("${");
+        } else if parser.eat("${") {
+            if !plain.is_empty() {
+                parts.push(Part::Text(std::mem::take(&mut plain)));
+            }
+            parts.push(Part::Reference(parser.interpolation()?));
+        } else {
+            parser.at += 1;
+            plain.push('$');
+        }
+    }
+    plain.push_str(parser.rest());
+    if !plain.is_empty() {
+        parts.push(Part::Text(plain));
+    }
+    Ok(parts)
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+    /// Where the current `${` is.
+    start: usize,
+}
+
+const FORM: &str = "write `${LAYER.OUTPUT}`, `${var.NAME}` or `${env.NAME}`; for a literal `${`, write `$${`";
+
+impl<'a> Parser<'a> {
+    fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    fn eat(&mut self, expected: &str) -> bool {
+        let found = self.rest().starts_with(expected);
+        if found {
+            self.at += expected.len();
+        }
+        found
+    }
+
+    fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
+        let rest = self.rest();
+        let length = rest.find(|c| !wanted(c)).unwrap_or(rest.len());
+        self.at += length;
+        &rest[..length]
+    }
+
+    fn skip_spaces(&mut self) {
+        self.take_while(|c| c == ' ' || c == '\t');
+    }
+
+    fn name(&mut self) -> Result<String, Malformed> {
+        match self.take_while(|c| c.is_alphanumeric() || c == '_' || c == '-') {
+            "" => Err(self.unexpected()),
+            name => Ok(name.to_owned()),
+        }
+    }
+
+    fn close(&mut self, bracket: &str) -> Result<(), Malformed> {
+        self.skip_spaces();
+        if self.eat(bracket) { Ok(()) } else { Err(self.unexpected()) }
+    }
+
+    fn interpolation(&mut self) -> Result<Reference, Malformed> {
+        self.skip_spaces();
+        let reference = self.reference(0)?;
+        self.close("}")?;
+        Ok(Reference { range: self.start..self.at, ..reference })
+    }
+
+    fn reference(&mut self, depth: usize) -> Result<Reference, Malformed> {
+        if depth > DEEPEST {
+            return Err(self.malformed("references are nested more than 8 deep", "give a part its own var"));
+        }
+        let start = self.at;
+        let root = self.name()?;
+        let mut steps = Vec::new();
+        loop {
+            if self.eat(".") {
+                steps.push(Step::Attribute(self.name()?));
+            } else if self.eat("[") {
+                self.skip_spaces();
+                steps.push(self.index(depth)?);
+                self.close("]")?;
+            } else {
+                return Ok(Reference { root, steps, range: start..self.at });
+            }
+        }
+    }
+
+    fn index(&mut self, depth: usize) -> Result<Step, Malformed> {
+        for quote in ["\"", "'"] {
+            if self.eat(quote) {
+                let key = self.take_while(|c| !quote.starts_with(c));
+                return if self.eat(quote) { Ok(Step::Key(key.to_owned())) } else { Err(self.unexpected()) };
+            }
+        }
+        let inner = self.reference(depth + 1)?;
+        if !inner.steps.is_empty() {
+            Ok(Step::Computed(inner))
+        } else if inner.root.bytes().all(|byte| byte.is_ascii_digit()) {
+            Ok(Step::Key(inner.root))
+        } else {
+            Err(self.malformed("a key in brackets needs quotes", "write `[\"key\"]`, `[0]` or `[each.key]`"))
+        }
+    }
+
+    fn unexpected(&self) -> Malformed {
+        match self.rest().chars().next() {
+            _ if !self.rest().contains('}') => self.malformed("`${` is never closed", FORM),
+            Some('(' | '?' | '+' | '*' | '=' | '!' | '|' | '&' | '<' | '>') => self.malformed(
+                "templates have no functions or operators",
+                "pass the plain value, and compute with it in the layer's own configuration",
+            ),
+            Some('“' | '”' | '‘' | '’') => {
+                self.malformed("a template has curly quotes", "replace them with straight ones")
+            }
+            Some(':') => self.malformed(
+                "a reference cannot hold `:`",
+                "name an instance as `${web[\"eu\"].url}`; for a literal `${`, write `$${`",
+            ),
+            _ => self.malformed("this is not a reference", FORM),
+        }
+    }
+
+    fn malformed(&self, message: &'static str, help: &'static str) -> Malformed {
+        let end = self.rest().find('}').map_or(self.text.len(), |brace| self.at + brace + 1);
+        Malformed { message, help, range: self.start..end }
+    }
+}

@@ -77,6 +77,14 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// Every value that may hold a template.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        let environments = self.environments.iter().flat_map(|each| [&each.vars, &each.defaults, &each.layers]);
+        let entries = [&self.vars, &self.defaults].into_iter().chain(environments).flat_map(Table::values);
+        let entries = entries.chain(self.layers.iter().map(|(_, entry)| entry));
+        entries.map(|entry| &*entry.value).chain(self.name.as_deref())
+    }
+
     fn add_environments(&mut self, table: Table) -> Result<()> {
         if table.len() > MOST_ENVIRONMENTS {
             let error = Diagnostic::error(format!("the manifest has more than {MOST_ENVIRONMENTS} environments"));

@@ -1,0 +1,46 @@
+//! Engine flags that a manifest may not add.
+
+use super::expr::Expr;
+use crate::base::diagnostic::{Diagnostic, Result};
+
+/// Why `args` refuses this flag, if it does.
+pub fn forbidden_flag(flag: &str) -> Option<&'static str> {
+    let name = flag.strip_prefix('-')?.trim_start_matches('-').split('=').next()?;
+    Some(match name {
+        "destroy" => "it changes the mode; use `stackctl destroy` or `plan --destroy`",
+        "refresh-only" => "it changes the mode; use `stackctl drift`",
+        "target" | "replace" | "exclude" | "target-file" | "exclude-file" | "invoke" => {
+            "it changes what is applied; for one run, pass it after `--`"
+        }
+        "var" | "var-file" => "it changes what is applied; use `inputs`, `var_files` or `--input`",
+        "state" | "state-out" | "backup" | "backend" | "backend-config" => {
+            "it changes which state is used; use `backend`, `backend_files` or `workspace`"
+        }
+        "reconfigure" | "migrate-state" | "force-copy" => {
+            "it can abandon or overwrite a state; use `stackctl init --migrate-state`"
+        }
+        "from-module" | "generate-config-out" => "it writes into the root; use `stackctl exec`",
+        "chdir" => "it changes which root is run; use `path`",
+        "out" | "json" | "json-into" | "input" | "auto-approve" | "detailed-exitcode" => {
+            "stackctl decides that itself, to follow the engine"
+        }
+        "help" | "h" | "version" => "the engine would do nothing else",
+        _ => return None,
+    })
+}
+
+pub(super) fn read(item: &Expr, step: &str) -> Result<String> {
+    let flag = item.text(step)?;
+    let refuse = |message: String, help: &str| {
+        Err(Diagnostic::error(message).code("forbidden-flag").at(&item.span, "").help(help).into())
+    };
+    let name = flag.split('=').next().unwrap_or_default();
+    match forbidden_flag(&flag) {
+        Some(why) => refuse(format!("`args.{step}` cannot hold `{name}`"), why),
+        None if !name.starts_with('-') || name.trim_start_matches('-').is_empty() || name.contains(' ') => refuse(
+            format!("each item of `args.{step}` must be one flag"),
+            "join a flag to its value with `=`, as in \"-lock-timeout=5m\"",
+        ),
+        None => Ok(flag),
+    }
+}

@@ -1,0 +1,210 @@
+//! One layer, as a run sees it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::LayerId;
+use super::command::{CommandSpec, GateSpec};
+use super::expr::{Expr, Kind, OutputRef};
+use super::location::Location;
+use crate::base::diagnostic::{Diagnostic, Result, Span, Spanned};
+use crate::base::digest::digest;
+use crate::base::value::Value;
+use crate::inspect::Root;
+use crate::manifest::Table;
+
+#[derive(Debug)]
+pub struct Layer {
+    /// `web`, or `web:eu` for an instance.
+    pub name: String,
+    pub span: Span,
+    /// Canonical, where it exists.
+    pub dir: PathBuf,
+    pub root: Arc<Root>,
+    pub tags: Vec<String>,
+    pub description: Option<String>,
+    /// After defaults, `inputs_from` and `--input`.
+    pub inputs: BTreeMap<String, Input>,
+    pub inputs_from: Vec<Wiring>,
+    /// One for each mention of another layer, so a layer may come up more than once.
+    pub edges: Vec<Edge>,
+    pub env: BTreeMap<String, Expr>,
+    pub env_command: Option<CommandSpec>,
+    pub gates: Vec<GateSpec>,
+    pub hooks: BTreeMap<HookPoint, Vec<CommandSpec>>,
+    pub retry: Option<Retry>,
+    pub timeout: Option<Duration>,
+    pub protect: bool,
+    pub read_only: bool,
+    pub removed: bool,
+    /// False when a mistake may have cost it some inputs.
+    pub sound: bool,
+    /// The settings after merging, as written.
+    pub written: Arc<Table>,
+    pub(super) filled: Expr,
+    pub(super) settings: Result<Settings>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub expr: Expr,
+    /// The key that sets it, or the item of `inputs_from` that wires it.
+    pub span: Span,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Layer,
+    Default,
+    InputsFrom,
+    CommandLine,
+}
+
+/// One item of `inputs_from`.
+#[derive(Debug)]
+pub struct Wiring {
+    pub name: String,
+    pub span: Span,
+    pub layers: Vec<LayerId>,
+    /// How many variables it sets.
+    pub wired: usize,
+}
+
+#[derive(Debug)]
+pub struct Edge {
+    /// The upstream layer.
+    pub to: LayerId,
+    pub kind: EdgeKind,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EdgeKind {
+    Reference,
+    InputsFrom,
+    DependsOn,
+}
+
+#[derive(Clone, Debug)]
+pub struct Retry {
+    /// The first included.
+    pub attempts: u32,
+    pub delay: Duration,
+    /// Empty: any error.
+    pub on: Vec<Regex>,
+}
+
+/// What the engine is started with.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// From the flag, the variable or the key, in that order. A path is absolute.
+    pub engine: Option<Spanned<String>>,
+    pub backend: BTreeMap<String, Value>,
+    pub backend_files: Vec<PathBuf>,
+    pub workspace: String,
+    pub var_files: Vec<PathBuf>,
+    pub watch: Vec<String>,
+    pub watch_base: PathBuf,
+    pub args: Args,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Args {
+    pub init: Vec<String>,
+    pub plan: Vec<String>,
+    pub apply: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HookPoint {
+    BeforeInit,
+    BeforePlan,
+    AfterPlan,
+    BeforeApply,
+    AfterApply,
+    BeforeDestroy,
+    AfterDestroy,
+    OnFailure,
+}
+
+impl HookPoint {
+    pub const ALL: [Self; 8] = [
+        Self::BeforeInit,
+        Self::BeforePlan,
+        Self::AfterPlan,
+        Self::BeforeApply,
+        Self::AfterApply,
+        Self::BeforeDestroy,
+        Self::AfterDestroy,
+        Self::OnFailure,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BeforeInit => "before_init",
+            Self::BeforePlan => "before_plan",
+            Self::AfterPlan => "after_plan",
+            Self::BeforeApply => "before_apply",
+            Self::AfterApply => "after_apply",
+            Self::BeforeDestroy => "before_destroy",
+            Self::AfterDestroy => "after_destroy",
+            Self::OnFailure => "on_failure",
+        }
+    }
+}
+
+impl Layer {
+    /// Fails on an unset `${env.X}` or a missing folder or file, which matter only to a run that
+    /// needs this layer.
+    pub fn settings(&self) -> Result<&Settings> {
+        self.settings.as_ref().map_err(Clone::clone)
+    }
+
+    /// The errors about a folder or file that is not there.
+    pub fn missing(&self) -> impl Iterator<Item = &Diagnostic> {
+        let errors = self.settings.as_ref().err().into_iter().flat_map(|error| &error.0);
+        errors.filter(|error| matches!(error.code, Some("missing-folder" | "missing-file")))
+    }
+
+    pub fn has_folder(&self) -> bool {
+        self.dir.is_dir()
+    }
+
+    /// The name as declared: `web` for `web:eu`.
+    pub fn family(&self) -> &str {
+        self.name.split_once(':').map_or(&self.name, |(family, _)| family)
+    }
+
+    pub fn instance_key(&self) -> Option<&str> {
+        self.name.split_once(':').map(|(_, key)| key)
+    }
+
+    /// Where a setting's key was last written.
+    pub fn key_span(&self, key: &str) -> Option<&Span> {
+        self.written.get(key).map(|entry| &entry.key)
+    }
+
+    /// Every output that the inputs, `env`, gates and hooks use, the layer's own included.
+    pub fn references(&self) -> Vec<OutputRef> {
+        self.inputs.values().map(|input| &input.expr).chain([&self.filled]).flat_map(Expr::references).collect()
+    }
+
+    /// A digest of each setting that bears on what a run does. Environment variables and outputs are
+    /// left as written, so it is the same in another checkout.
+    pub fn fingerprint(&self) -> BTreeMap<String, String> {
+        let mut spelt: BTreeMap<_, _> =
+            self.inputs.iter().map(|(name, input)| (format!("inputs.{name}"), input.expr.to_string())).collect();
+        if let Kind::Map(settings) = &self.filled.kind {
+            let bears = |key: &str| !matches!(key, "env_command" | "tags" | "description" | "inputs_from");
+            spelt.extend(settings.iter().filter(|(key, _)| bears(key)).map(|(key, expr)| (key.clone(), expr.to_string())));
+        }
+        spelt.insert("removed".to_owned(), self.removed.to_string());
+        spelt.into_iter().map(|(key, text)| (key, digest(text))).collect()
+    }
+}

@@ -1,0 +1,211 @@
+//! From a draft to a layer: each setting read as its own type.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::command::{self, CommandSpec, GateSpec};
+use super::expr::{BeforeRun, Expr, Kind};
+use super::findings::Findings;
+use super::fixed::Problems;
+use super::layer::{Args, HookPoint, Layer, Retry, Settings};
+use super::location::{Location, Place};
+use super::wiring::Draft;
+use super::{flags, folder};
+use crate::base::diagnostic::{Diagnostic, Error, Result, Spanned};
+use crate::base::paths::shown;
+use crate::base::value::{Data, Value};
+use crate::hcl;
+
+/// Problems that stop only a run that needs the layer.
+const PUT_OFF: [&str; 4] = ["unset-env", "missing-folder", "missing-file", "removed-value"];
+
+pub struct Finisher<'a> {
+    pub stack_dir: &'a Path,
+    pub findings: &'a Findings,
+    pub regexes: HashMap<String, Regex>,
+    pub backend_files: HashMap<PathBuf, Option<BTreeMap<String, Data>>>,
+}
+
+impl Finisher<'_> {
+    pub fn finish(&mut self, draft: Draft) -> Layer {
+        let Draft { family, member, root, engine, settings: filled, inputs, wirings, edges, mut problems, complete } = draft;
+        let sound = complete && !problems.failed;
+        let found = &mut problems;
+        let mut layer = Layer {
+            name: member.name.clone(),
+            span: family.span.clone(),
+            dir: root.dir.clone(),
+            root,
+            tags: found.each(&filled, "tags", Expr::text),
+            description: found.read(&filled, "description", Expr::text),
+            inputs,
+            inputs_from: wirings,
+            edges,
+            env: command::environment(&filled, found),
+            env_command: filled.get("env_command").and_then(|command| CommandSpec::read(command, found)),
+            gates: items(filled.get("ready")).iter().filter_map(|gate| GateSpec::read(gate, found)).collect(),
+            hooks: hooks(&filled, found),
+            retry: filled.get("retry").map(|retry| self.retry(retry, found)),
+            timeout: found.read(&filled, "timeout", Expr::duration),
+            protect: found.read(&filled, "protect", Expr::boolean).unwrap_or(false),
+            read_only: found.read(&filled, "read_only", Expr::boolean).unwrap_or(false),
+            removed: member.removed,
+            sound,
+            written: Arc::clone(&family.written),
+            filled,
+            settings: Err(Error(Vec::new())),
+        };
+        check_combinations(&layer, found);
+        let settings = self.settings(&layer, engine, found);
+        let put_off = |problem: &Diagnostic| problem.code.is_some_and(|code| PUT_OFF.contains(&code));
+        // A removed layer's value may be gone for any reason, and is missed only if it is still needed.
+        let gone = |problem: &Diagnostic| layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"));
+        let (later, now) = problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
+        self.findings.push(Error(now));
+        layer.settings = if problems.failed { Err(Error(later)) } else { Ok(settings) };
+        layer
+    }
+
+    fn retry(&mut self, retry: &Expr, found: &mut Problems) -> Retry {
+        let mut compile = |pattern: String| match self.regexes.get(&pattern) {
+            Some(regex) => Some(regex.clone()),
+            None => Regex::new(&pattern).ok().inspect(|regex| drop(self.regexes.insert(pattern, regex.clone()))),
+        };
+        Retry {
+            attempts: found.read(retry, "attempts", Expr::count).unwrap_or(3),
+            delay: found.read(retry, "delay", Expr::pause).unwrap_or(Duration::from_secs(5)),
+            on: found.each(retry, "on", Expr::text).into_iter().filter_map(&mut compile).collect(),
+        }
+    }
+
+    fn settings(&mut self, layer: &Layer, engine: Option<Spanned<String>>, found: &mut Problems) -> Settings {
+        let filled = &layer.filled;
+        let mut backend = BTreeMap::new();
+        if let Some(Kind::Map(entries)) = filled.get("backend").map(|backend| &backend.kind) {
+            for (name, expr) in entries {
+                let is_local_path = name == "path" && layer.root.backend.as_ref().is_some_and(|block| block.kind == "local");
+                let value = match is_local_path {
+                    true => expr.path_text(name).map(Value::string),
+                    false => expr.evaluate(&BeforeRun),
+                };
+                backend.extend(found.keep(value).map(|value| (name.clone(), value)));
+            }
+        }
+        let backend_files = found.each(filled, "backend_files", |item, key| self.file(item, key));
+        // A hook may be what writes a var file, by decrypting it for instance.
+        let written_later = layer.hooks.keys().any(|point| *point <= HookPoint::BeforePlan);
+        let var_files = found.each(filled, "var_files", |item, key| match written_later {
+            true => item.path(key),
+            false => self.file(item, key),
+        });
+        let workspace = found.read(filled, "workspace", workspace).unwrap_or_else(|| "default".to_owned());
+        let mut args = |step| filled.get("args").map(|args| found.each(args, step, flags::read)).unwrap_or_default();
+        let args = Args { init: args("init"), plan: args("plan"), apply: args("apply") };
+
+        let block = layer.root.backend.as_ref();
+        let mut merged = block.map(|block| block.settings.clone()).unwrap_or_default();
+        let mut complete = true;
+        for path in &backend_files {
+            match self.backend_files.entry(path.clone()).or_insert_with(|| read_backend_file(path)) {
+                Some(settings) => merged.extend(settings.clone()),
+                None => complete = false,
+            }
+        }
+        merged.extend(backend.iter().map(|(name, value)| (name.clone(), value.data.clone())));
+        if block.is_none() {
+            merged.clear();
+        }
+        let kind = block.map_or("local", |block| &block.kind);
+        let mut location = Location::of(&Place { kind, settings: &merged, workspace: &workspace, layer, stack_dir: self.stack_dir });
+        location.certain &= complete && (block.is_some() || layer.root.unreadable.is_empty());
+        Settings {
+            engine,
+            backend,
+            backend_files,
+            workspace,
+            var_files,
+            watch: found.each(filled, "watch", glob),
+            watch_base: filled.get("watch").map_or(self.stack_dir, Expr::base).to_owned(),
+            args,
+            location,
+        }
+    }
+
+    fn file(&self, item: &Expr, key: &str) -> Result<PathBuf> {
+        let path = item.path(key)?;
+        if path.is_file() {
+            return Ok(path);
+        }
+        let error = Diagnostic::error(format!("there is no file `{}`", shown(&path)))
+            .code("missing-file")
+            .at(&item.span, "")
+            .help(format!("paths in `{key}` are relative to the file that they are written in, not to the layer"));
+        Err(folder::suggest_neighbour(error, &path, self.findings).into())
+    }
+}
+
+fn items(list: Option<&Expr>) -> &[Expr] {
+    list.and_then(|list| list.items("").ok()).unwrap_or_default()
+}
+
+fn hooks(filled: &Expr, found: &mut Problems) -> BTreeMap<HookPoint, Vec<CommandSpec>> {
+    let commands = |point: HookPoint| {
+        let written = items(filled.get("hooks").and_then(|hooks| hooks.get(point.name())));
+        (point, written.iter().filter_map(|command| CommandSpec::read(command, found)).collect::<Vec<_>>())
+    };
+    HookPoint::ALL.into_iter().map(commands).filter(|(_, commands)| !commands.is_empty()).collect()
+}
+
+fn check_combinations(layer: &Layer, found: &mut Problems) {
+    if let (true, Some(read_only), Some(removed)) =
+        (layer.read_only && layer.removed, layer.key_span("read_only"), layer.key_span("removed"))
+    {
+        found.push(
+            Diagnostic::error(format!("`{}` cannot be both `read_only` and `removed`", layer.family()))
+                .code("conflicting-keys")
+                .at(removed, "this would destroy it")
+                .at(read_only, "this says that it is owned elsewhere")
+                .help("set `removed` only in the stack or environment that owns it"),
+        );
+    }
+    for (name, help) in [("TF_WORKSPACE", "use the `workspace` key"), ("TF_DATA_DIR", "each layer gets its own, under `.stackctl/`")] {
+        if let Some(value) = layer.env.get(name) {
+            let error = Diagnostic::error(format!("`env` cannot set `{name}`")).code("invalid-value");
+            found.push(error.at(&value.span, "").help(help));
+        }
+    }
+}
+
+/// The engines take a name that needs no escaping in a URL's path.
+fn workspace(expr: &Expr, key: &str) -> Result<String> {
+    let name = expr.text(key)?;
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.~$&+:=@".contains(&byte));
+    if plain && !name.trim_matches('.').is_empty() {
+        Ok(name)
+    } else {
+        Err(expr.must_be(key, "a name of letters, digits, `-`, `_` and `.`"))
+    }
+}
+
+fn glob(item: &Expr, key: &str) -> Result<String> {
+    let pattern = item.path_text(key)?;
+    match globset::Glob::new(&pattern) {
+        Ok(_) => Ok(pattern),
+        Err(cause) => {
+            Err(Diagnostic::error("not a glob").code("invalid-value").at(&item.span, cause.kind().to_string()).into())
+        }
+    }
+}
+
+/// `None` for a file that we cannot read, which the engine may still accept.
+fn read_backend_file(path: &Path) -> Option<BTreeMap<String, Data>> {
+    fn settings(body: &hcl::Body) -> BTreeMap<String, Data> {
+        let attributes = body.attributes.iter().map(|attribute| (attribute.name.clone(), attribute.value.literal()));
+        attributes.chain(body.blocks.iter().map(|block| (block.kind.clone(), Data::Map(settings(&block.body))))).collect()
+    }
+    hcl::File::read(path, hcl::Purpose::Values).ok().map(|file| settings(&file.body))
+}

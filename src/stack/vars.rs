@@ -1,0 +1,137 @@
+//! The vars of one environment, which may be built from one another, and overrides of them.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::expr::{Expr, Kind};
+use super::fill::{Context, STACK_NAME};
+use super::graph;
+use crate::base::diagnostic::{Diagnostic, Error, Result, SourceFile, Span};
+use crate::base::value::Data;
+use crate::manifest::template::{Part, Reference, Step};
+use crate::manifest::{self, Content, Environment, Manifest, Node};
+
+/// A place for what was given on the command line. It must not hold the value, which may be a secret.
+pub fn flag_span(text: String) -> Span {
+    let range = 0..text.len();
+    Span::new(&Arc::new(SourceFile { path: "command line".into(), text }), range)
+}
+
+/// A value from the command line: text, or JSON where a list or a map is wanted.
+pub fn flag_value(text: &str, structured: bool, span: &Span) -> Result<Expr> {
+    if !structured {
+        return Ok(Expr::from_data(Data::String(text.to_owned()), span));
+    }
+    let json = serde_json::from_str(text).map_err(|cause| {
+        Diagnostic::error(format!("the value of `{}` must be JSON: {cause}", span.text()))
+            .code("invalid-flag")
+            .help("it stands for a list or a map: write '[\"a\", \"b\"]' or '{\"a\": 1}', with the quotes")
+    })?;
+    Ok(Expr::from_data(Data::from_json(json), span))
+}
+
+pub fn fill(context: &mut Context, manifest: &Manifest, environment: Option<&Environment>, flags: &[String]) {
+    let findings = context.findings;
+    let tables = manifest.vars.iter().chain(environment.iter().flat_map(|environment| &environment.vars));
+    let mut written: BTreeMap<&str, &Node> = tables.map(|(name, entry)| (name.as_str(), &*entry.value)).collect();
+    match &manifest.name {
+        Some(name) => drop(written.insert(STACK_NAME, name)),
+        None => {
+            let folder = manifest.dir.file_name().map_or("stack".into(), |name| name.to_string_lossy());
+            let name = Expr::from_data(Data::String(folder.into()), &Span::new(&manifest.sources[0], 0..0));
+            context.vars.insert(STACK_NAME.to_owned(), name);
+        }
+    }
+    let mut given = BTreeMap::new();
+    for flag in flags {
+        given.extend(findings.keep(split(flag, manifest, &written)));
+    }
+    // Until it is filled, each var stands as a failure, which is what the members of a cycle see.
+    for (name, node) in &written {
+        context.vars.insert((*name).to_owned(), Expr::failed(Error(Vec::new()), &node.span));
+    }
+    let override_var = |context: &mut Context, name: &str, text: &str| {
+        let structured = context.vars.get(name).is_some_and(|old| matches!(old.kind, Kind::List(_) | Kind::Map(_)));
+        let span = flag_span(format!("--var {name}"));
+        let value = findings.keep(flag_value(text, structured, &span));
+        context.vars.insert(name.to_owned(), value.unwrap_or_else(|| Expr::failed(Error(Vec::new()), &span)));
+    };
+    for (name, text) in given.iter().filter(|(name, _)| !written.contains_key(*name)) {
+        override_var(context, name, text);
+    }
+    for (name, node) in in_order(&written, context) {
+        let mut value = context.site(if name == STACK_NAME { "name" } else { "vars" }).fill(node);
+        if value.depth() > manifest::DEEPEST {
+            findings.push(manifest::too_deep().at(&node.span, ""));
+            value = Expr::failed(Error(Vec::new()), &node.span);
+        }
+        context.vars.insert(name.to_owned(), value);
+        if let Some(text) = given.get(name) {
+            override_var(context, name, text);
+        }
+    }
+}
+
+/// A var that only `--var` sets is fine so long as the manifest uses it.
+fn split<'a>(flag: &'a str, manifest: &Manifest, written: &BTreeMap<&str, &Node>) -> Result<(&'a str, &'a str)> {
+    let Some((name, text)) = flag.split_once('=') else {
+        return Err(Diagnostic::error("`--var` takes NAME=VALUE").code("invalid-flag").into());
+    };
+    let mut known = written.contains_key(name);
+    for node in manifest.nodes() {
+        references(node, &mut |reference| known |= var_name(reference) == Some(name));
+    }
+    if known {
+        return Ok((name, text));
+    }
+    Err(Diagnostic::error(format!("unknown var `{name}` in `--var`"))
+        .code("unknown-var")
+        .help("to set a variable of a layer, use `--input LAYER.NAME=VALUE`")
+        .suggest(name, written.keys().copied())
+        .into())
+}
+
+fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec<(&'a str, &'a Node)> {
+    let vars: Vec<_> = written.iter().map(|(name, node)| (*name, *node)).collect();
+    let indexes: HashMap<_, _> = vars.iter().enumerate().map(|(index, (name, _))| (*name, index)).collect();
+    let mut needs = vec![Vec::new(); vars.len()];
+    for (needs, (_, node)) in needs.iter_mut().zip(&vars) {
+        references(node, &mut |reference| needs.extend(var_name(reference).and_then(|name| indexes.get(name))));
+    }
+    let sorted = graph::sort(&needs);
+    for cycle in &sorted.cycles {
+        let path: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|index| vars[*index].0).collect();
+        let error = Diagnostic::error(format!("vars are built from one another: {}", graph::spell(&path)));
+        let labelled = cycle.iter().take(graph::MOST_SHOWN).fold(error, |error, index| error.at(&vars[*index].1.span, ""));
+        context.findings.push(labelled.code("cycle").help("give one of them a plain value"));
+    }
+    sorted.order.into_iter().map(|index| vars[index]).collect()
+}
+
+fn var_name(reference: &Reference) -> Option<&str> {
+    match (reference.root.as_str(), reference.steps.first()?) {
+        ("var", Step::Attribute(name) | Step::Key(name)) => Some(name),
+        ("stack", Step::Attribute(name) | Step::Key(name)) if name == "name" => Some(STACK_NAME),
+        _ => None,
+    }
+}
+
+/// Calls `visit` on each reference in `node`, those inside brackets included.
+pub fn references(node: &Node, visit: &mut impl FnMut(&Reference)) {
+    fn descend(reference: &Reference, visit: &mut impl FnMut(&Reference)) {
+        visit(reference);
+        for step in &reference.steps {
+            if let Step::Computed(inner) = step {
+                descend(inner, visit);
+            }
+        }
+    }
+    node.walk(&mut |node| {
+        let Content::Template { parts, .. } = &node.content else { return };
+        for part in parts {
+            if let Part::Reference(reference) = part {
+                descend(reference, visit);
+            }
+        }
+    });
+}

@@ -36,8 +36,7 @@ pub struct Select {
     #[arg(long, value_name = "LAYER", help_heading = "Selection")]
     pub exclude: Vec<String>,
 
-    /// Only layers that differ from this git revision, and their dependents
-    #[arg(long, value_name = "REF", help_heading = "Selection")]
+    #[arg(skip)]
     pub changed_since: Option<String>,
 
     /// Add all that the selected layers depend on
@@ -50,19 +49,21 @@ pub struct Select {
 }
 
 impl Select {
-    pub fn resolve(&self, manifest: &Manifest, stack: &Stack) -> Result<Selection> {
-        let changed = self.changed_since.as_ref().map(|revision| stack.changed_since(manifest, revision));
+    pub fn resolve(&self, _: &Manifest, stack: &Stack) -> Result<Selection> {
         stack.select(Filter {
             names: &self.layers,
             tags: &self.tags,
             exclude: &self.exclude,
-            changed: changed.transpose()?,
+            changed: None,
             with_upstream: self.with_upstream,
             with_downstream: self.with_downstream,
         })
     }
 
     pub fn is_all(&self) -> bool {
-        self.layers.is_empty() && self.tags.is_empty() && self.exclude.is_empty() && self.changed_since.is_none()
+        self.layers.is_empty()
+            && self.tags.is_empty()
+            && self.exclude.is_empty()
+            && self.changed_since.is_none()
     }
 }

@@ -21,11 +21,17 @@ fn missing(message: &str, span: &Span) -> Diagnostic {
 
 fn gate(table: &Table, span: &Span) -> Vec<Diagnostic> {
     let clash = |message: String, first: &str, second: &str| {
-        Diagnostic::error(message).code("conflicting-keys").at(&table[first].key, "").at(&table[second].key, "")
+        Diagnostic::error(message)
+            .code("conflicting-keys")
+            .at(&table[first].key, "")
+            .at(&table[second].key, "")
     };
     let mut probes = keys::PROBES.iter().map(|key| key.name).filter(|name| table.contains_key(*name));
     let Some(probe) = probes.next() else {
-        return vec![missing("this gate tests nothing", span).help("give it one of `http`, `tcp`, `dns` and `command`")];
+        return vec![
+            missing("this gate tests nothing", span)
+                .help("give it one of `http`, `tcp`, `dns` and `command`"),
+        ];
     };
     if let Some(other) = probes.next() {
         let message = format!("a gate cannot have both `{probe}` and `{other}`");
@@ -43,7 +49,9 @@ fn gate(table: &Table, span: &Span) -> Vec<Diagnostic> {
     }
     for (name, partner) in [("client_cert", "client_key"), ("client_key", "client_cert")] {
         if let (Some(entry), None) = (table.get(name), table.get(partner)) {
-            found.push(missing(&format!("`{name}` needs `{partner}`"), &entry.key).help("give both, or neither"));
+            found.push(
+                missing(&format!("`{name}` needs `{partner}`"), &entry.key).help("give both, or neither"),
+            );
         }
     }
     let insecure = table.get("insecure").map(|entry| &entry.value.content);

@@ -33,12 +33,19 @@ pub fn files(dir: &Path, item: &Node) -> Result<Vec<PathBuf>, Diagnostic> {
     let walk = WalkDir::new(&base).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
     let mut files = Vec::new();
     // Hidden names are data directories, and editors' locks and copies.
-    for entry in walk.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+    for entry in
+        walk.into_iter().filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+    {
         let matches = |path: &Path| path.strip_prefix(&base).is_ok_and(|relative| glob.is_match(relative));
         match entry {
-            Ok(entry) if entry.file_type().is_file() && matches(entry.path()) => files.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() && matches(entry.path()) => {
+                files.push(entry.into_path())
+            }
             // Layers must not drop out of the stack because their folder cannot be read.
-            Err(cause) if cause.path().is_some_and(|path| matches(path) || path.is_dir()) && cause.loop_ancestor().is_none() => {
+            Err(cause)
+                if cause.path().is_some_and(|path| matches(path) || path.is_dir())
+                    && cause.loop_ancestor().is_none() =>
+            {
                 return Err(error(format!("cannot look for files to include: {cause}")));
             }
             _ => {}

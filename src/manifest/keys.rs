@@ -77,11 +77,8 @@ const VERSION: Key = key("version", Count, "The manifest format: 1. A newer one 
 const VARS: Key =
     key("vars", Map(&Any), "Values for `${var.NAME}`. An environment overrides them, and then `--var`.");
 const DEFAULTS_KEY: Key = key("defaults", Shape::Record(&DEFAULTS), "Settings that every layer starts from.");
-const LAYERS: Key = key(
-    "layers",
-    Map(&Shape::Record(&LAYER)),
-    "The layers by name. A name is letters, digits, `-` and `_`.",
-);
+const LAYERS: Key =
+    key("layers", Map(&Shape::Record(&LAYER)), "The layers by name. A name is letters, digits, `-` and `_`.");
 
 pub const MANIFEST: Record = Record {
     name: "Manifest",
@@ -158,7 +155,11 @@ const SHARED: &[Key] = &[
     key("timeout", Duration, "How long the layer may take before its engine is stopped, such as `30m`."),
     key("args", Shape::Record(&ARGS), "More flags for the engine."),
     key("watch", List(&Path), "Globs of more files that count as the layer's source."),
-    key("protect", Bool, "Refuses a plan that deletes or replaces a resource, unless `--unprotect` names it."),
+    key(
+        "protect",
+        Bool,
+        "Refuses a plan that deletes or replaces a resource, unless `--unprotect` names it.",
+    ),
     key("read_only", Bool, "Owned elsewhere: its outputs are read and its gates awaited, and no more."),
     key("enabled", Bool, "`false` leaves the layer out of this environment."),
 ];
@@ -215,7 +216,11 @@ pub const PROBES: &[Key] = &[
 
 /// These go with `http` alone.
 pub const HTTP: &[Key] = &[
-    key("status", Either(&[Count, List(&Count)]), "The status, or statuses, to accept. The default is any 2xx."),
+    key(
+        "status",
+        Either(&[Count, List(&Count)]),
+        "The status, or statuses, to accept. The default is any 2xx.",
+    ),
     key("contains", Text, "Text that the body must contain."),
     key("method", Text, "The request's method. The default is `GET`."),
     key("headers", Map(&Scalar), "Headers to send."),

@@ -69,9 +69,9 @@ impl Manifest {
         let mut seen = HashSet::from_iter(manifest.file.canonicalize());
         for item in top.get("include").map_or(&[][..], |entry| entry.value.items()) {
             // Without its layers, every reference to them would be reported too.
-            manifest.include(item, &mut seen, &mut usage).map_err(|Error(more)| {
-                Error(manifest.findings.drain(..).chain(more).collect())
-            })?;
+            manifest
+                .include(item, &mut seen, &mut usage)
+                .map_err(|Error(more)| Error(manifest.findings.drain(..).chain(more).collect()))?;
         }
         manifest.check_layer_names();
         Ok(manifest)
@@ -79,7 +79,8 @@ impl Manifest {
 
     /// Every value that may hold a template.
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        let environments = self.environments.iter().flat_map(|each| [&each.vars, &each.defaults, &each.layers]);
+        let environments =
+            self.environments.iter().flat_map(|each| [&each.vars, &each.defaults, &each.layers]);
         let entries = [&self.vars, &self.defaults].into_iter().chain(environments).flat_map(Table::values);
         let entries = entries.chain(self.layers.iter().map(|(_, entry)| entry));
         entries.map(|entry| &*entry.value).chain(self.name.as_deref())
@@ -87,7 +88,8 @@ impl Manifest {
 
     fn add_environments(&mut self, table: Table) -> Result<()> {
         if table.len() > MOST_ENVIRONMENTS {
-            let error = Diagnostic::error(format!("the manifest has more than {MOST_ENVIRONMENTS} environments"));
+            let error =
+                Diagnostic::error(format!("the manifest has more than {MOST_ENVIRONMENTS} environments"));
             return Err(error.code("limit").help("let a pattern such as `pr-*` serve many").into());
         }
         for (name, entry) in in_order(table) {
@@ -163,10 +165,12 @@ fn locate(file: Option<&Path>) -> Result<PathBuf> {
     let file = match file {
         Some(file) if file.is_dir() => here.join(file).join(FILE_NAME),
         Some(file) => here.join(file),
-        None => here.ancestors().map(|dir| dir.join(FILE_NAME)).find(|file| file.exists()).ok_or_else(|| {
-            missing(format!("there is no `{FILE_NAME}` here or in a parent folder"))
-                .help("name one with `-f FILE`, or write one for existing roots with `stackctl adopt`")
-        })?,
+        None => {
+            here.ancestors().map(|dir| dir.join(FILE_NAME)).find(|file| file.exists()).ok_or_else(|| {
+                missing(format!("there is no `{FILE_NAME}` here or in a parent folder"))
+                    .help("name one with `-f FILE`, or write one for existing roots with `stackctl adopt`")
+            })?
+        }
     };
     match (file.parent().and_then(|dir| dir.canonicalize().ok()), file.file_name()) {
         (Some(dir), Some(name)) if file.is_file() => Ok(dir.join(name)),
@@ -209,8 +213,13 @@ pub fn is_layer_name(name: &str) -> bool {
 
 fn bad_layer_name(name: &str, entry: &Entry) -> Option<Diagnostic> {
     let help = match RESERVED.contains(&name) {
-        true => format!("`${{{name}.…}}` has its own meaning: choose another name, and set `path = \"{name}\"`"),
-        false => "use up to 100 letters, digits, `-` and `_`, not starting with `-`; `path` can name any folder".to_owned(),
+        true => {
+            format!("`${{{name}.…}}` has its own meaning: choose another name, and set `path = \"{name}\"`")
+        }
+        false => {
+            "use up to 100 letters, digits, `-` and `_`, not starting with `-`; `path` can name any folder"
+                .to_owned()
+        }
     };
     let error = || Diagnostic::error(format!("`{}` cannot name a layer", name.escape_debug()));
     (!is_layer_name(name)).then(|| error().code("invalid-name").at(&entry.key, "").help(help))

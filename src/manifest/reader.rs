@@ -47,14 +47,16 @@ impl<'a> Reader<'a> {
     fn check_version(&self, document: &DeTable) -> Result<()> {
         let Some(version) = document.get("version") else { return Ok(()) };
         let span = self.span(version.span());
-        let number = version.get_ref().as_integer().and_then(|n| i128::from_str_radix(n.as_str(), n.radix()).ok());
+        let number =
+            version.get_ref().as_integer().and_then(|n| i128::from_str_radix(n.as_str(), n.radix()).ok());
         let refusal = match number {
             Some(number) if number == VERSION.into() => return Ok(()),
             Some(number) if number > VERSION.into() => Diagnostic::error(format!(
                 "this manifest is version {number}, and this stackctl reads version {VERSION}"
             ))
             .help("upgrade stackctl"),
-            _ => Diagnostic::error("`version` is not a manifest version").help(format!("write `version = {VERSION}`")),
+            _ => Diagnostic::error("`version` is not a manifest version")
+                .help(format!("write `version = {VERSION}`")),
         };
         Err(refusal.code("version").at(&span, "").into())
     }
@@ -68,10 +70,18 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn entry(&mut self, key: &'a Spanned<impl AsRef<str>>, value: &'a Spanned<DeValue>, shape: Shape) -> Entry {
+    fn entry(
+        &mut self,
+        key: &'a Spanned<impl AsRef<str>>,
+        value: &'a Spanned<DeValue>,
+        shape: Shape,
+    ) -> Entry {
         self.path.push(key.get_ref().as_ref());
-        let entry =
-            Entry { key: self.span(key.span()), value: Arc::new(self.node(value, shape)), section: self.section() };
+        let entry = Entry {
+            key: self.span(key.span()),
+            value: Arc::new(self.node(value, shape)),
+            section: self.section(),
+        };
         self.path.pop();
         entry
     }
@@ -121,8 +131,9 @@ impl<'a> Reader<'a> {
             }
             (DeValue::Table(table), _) => {
                 let member = if let Shape::Map(member) = shape { *member } else { Shape::Any };
-                let entries =
-                    table.iter().map(|(key, value)| (key.get_ref().to_string(), self.entry(key, value, member)));
+                let entries = table
+                    .iter()
+                    .map(|(key, value)| (key.get_ref().to_string(), self.entry(key, value, member)));
                 Content::Table(entries.collect())
             }
             (DeValue::Array(items), _) => {
@@ -158,7 +169,9 @@ impl<'a> Reader<'a> {
             Shape::Regex if let Err(error) = regex::Regex::new(text) => {
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                self.refuse(Diagnostic::error("not a regular expression").code("invalid-value").at(span, cause))
+                self.refuse(
+                    Diagnostic::error("not a regular expression").code("invalid-value").at(span, cause),
+                )
             }
             Shape::Regex | Shape::Shell => Content::Scalar(Data::String(text.to_owned())),
             Shape::Path if has_stray_escape(text, span.text()) => self.refuse(
@@ -184,14 +197,17 @@ impl<'a> Reader<'a> {
             }
             Err(malformed) => {
                 let span = self.span(locator.find(&text[malformed.range]));
-                self.refuse(Diagnostic::error(malformed.message).code("template").at(&span, "").help(malformed.help))
+                self.refuse(
+                    Diagnostic::error(malformed.message).code("template").at(&span, "").help(malformed.help),
+                )
             }
         }
     }
 
     fn wrong_kind(&self, value: &DeValue, wanted: Shape, span: &Span) -> Diagnostic {
         let name = self.path.last().copied().unwrap_or_default();
-        let subject = if self.depth > self.path.len() { format!("an item of `{name}`") } else { format!("`{name}`") };
+        let subject =
+            if self.depth > self.path.len() { format!("an item of `{name}`") } else { format!("`{name}`") };
         let found = match value {
             DeValue::String(_) => "a string",
             DeValue::Integer(_) | DeValue::Float(_) => "a number",
@@ -207,7 +223,9 @@ impl<'a> Reader<'a> {
             (Shape::List(Shape::Record(_)), DeValue::Table(_)) => {
                 error.help(format!("give each its own `[[{}]]`, in double brackets", self.path.join(".")))
             }
-            (Shape::List(item), _) if fitting(*item, value).is_some() => error.help("put it in brackets: `[...]`"),
+            (Shape::List(item), _) if fitting(*item, value).is_some() => {
+                error.help("put it in brackets: `[...]`")
+            }
             (Shape::Text | Shape::Path, DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_)) => {
                 error.help("put it in quotes")
             }
@@ -296,9 +314,13 @@ const SYNONYMS: &[(&str, &str)] = &[
 ];
 
 fn unknown_key(name: &str, span: &Span, record: &Record) -> Diagnostic {
-    let error = Diagnostic::error(format!("unknown key `{name}` in {}", record.what)).code("unknown-key").at(span, "");
+    let error = Diagnostic::error(format!("unknown key `{name}` in {}", record.what))
+        .code("unknown-key")
+        .at(span, "");
     let names = || record.keys().map(|key| key.name);
-    if let Some((_, ours)) = SYNONYMS.iter().find(|(theirs, ours)| *theirs == name && record.key(ours).is_some()) {
+    if let Some((_, ours)) =
+        SYNONYMS.iter().find(|(theirs, ours)| *theirs == name && record.key(ours).is_some())
+    {
         return error.help(format!("did you mean `{ours}`?"));
     }
     if keys::LAYER.key(name).is_some() {

@@ -42,7 +42,8 @@ fn record(record: &Record, definitions: &mut Map<String, Json>) -> Json {
     let mut schema = json!({ "type": "object", "properties": properties, "additionalProperties": false });
     if record.name == keys::GATE.name {
         schema["oneOf"] = keys::PROBES.iter().map(|probe| json!({ "required": [probe.name] })).collect();
-        let mut needs: Map<_, _> = keys::HTTP.iter().map(|key| (key.name.to_owned(), json!(["http"]))).collect();
+        let mut needs: Map<_, _> =
+            keys::HTTP.iter().map(|key| (key.name.to_owned(), json!(["http"]))).collect();
         needs.insert("client_cert".to_owned(), json!(["http", "client_key"]));
         needs.insert("client_key".to_owned(), json!(["http", "client_cert"]));
         needs.insert("env".to_owned(), json!(["command"]));
@@ -58,7 +59,9 @@ fn value(shape: Shape, definitions: &mut Map<String, Json>) -> Json {
         Shape::Either(options) => options.iter().map(|option| form(*option, definitions)).collect(),
         _ => vec![form(shape, definitions)],
     };
-    if shape.takes_reference() && matches!(shape, Shape::Bool | Shape::Count | Shape::List(_) | Shape::Either(_)) {
+    if shape.takes_reference()
+        && matches!(shape, Shape::Bool | Shape::Count | Shape::List(_) | Shape::Either(_))
+    {
         forms.push(json!({ "$ref": "#/definitions/Reference" }));
     }
     if forms.len() == 1 { forms.remove(0) } else { json!({ "anyOf": forms }) }
@@ -67,12 +70,16 @@ fn value(shape: Shape, definitions: &mut Map<String, Json>) -> Json {
 fn form(shape: Shape, definitions: &mut Map<String, Json>) -> Json {
     match shape {
         Shape::Any => json!({}),
-        Shape::Text | Shape::Path | Shape::Duration | Shape::Shell | Shape::Regex => json!({ "type": "string" }),
+        Shape::Text | Shape::Path | Shape::Duration | Shape::Shell | Shape::Regex => {
+            json!({ "type": "string" })
+        }
         Shape::Scalar => json!({ "type": ["string", "number", "boolean"] }),
         Shape::Bool => json!({ "type": "boolean" }),
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::List(item) => json!({ "type": "array", "items": value(*item, definitions) }),
-        Shape::Map(member) => json!({ "type": "object", "additionalProperties": value(*member, definitions) }),
+        Shape::Map(member) => {
+            json!({ "type": "object", "additionalProperties": value(*member, definitions) })
+        }
         Shape::Either(_) => value(shape, definitions),
         Shape::Record(inner) => {
             if !definitions.contains_key(inner.name) {

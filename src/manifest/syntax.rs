@@ -83,15 +83,21 @@ fn explain(file: &Arc<SourceFile>, error: &toml::de::Error) -> Diagnostic {
     };
     let found = |message: &str| Diagnostic::error(message).code("syntax");
     if message.contains("duplicate key") {
-        found(&format!("`{}` is set twice", span.text())).at(&span, "set again here").help("keep one of the two")
+        found(&format!("`{}` is set twice", span.text()))
+            .at(&span, "set again here")
+            .help("keep one of the two")
     } else if let Some(quote) = find(&['“', '”', '‘', '’', '„']) {
-        found("curly quotes are not quotes in TOML").at(&quote, "").help("replace them with straight ones: \"")
+        found("curly quotes are not quotes in TOML")
+            .at(&quote, "")
+            .help("replace them with straight ones: \"")
     } else if let Some(space) = find(&['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}', '\u{feff}']) {
         found("an invisible character or no-break space is not a space in TOML")
             .at(&space, "")
             .help("delete it, and type a plain space")
     } else if let Some(return_) = find(&['\r']) {
-        found("a line ends in a carriage return alone").at(&return_, "").help("save it with LF or CRLF line ends")
+        found("a line ends in a carriage return alone")
+            .at(&return_, "")
+            .help("save it with LF or CRLF line ends")
     } else if message.contains("escape") || message.contains("unicode") || near.trim_end().ends_with("\\\"") {
         found("a backslash in double quotes starts an escape").at(&span, message).help(BACKSLASH_HELP)
     } else {

@@ -26,7 +26,11 @@ impl Stack {
 
     /// The stack as far as it goes, with every error and warning, missing folders and files included.
     /// `roots` is shared so that several environments read each root once.
-    pub fn build_lenient(manifest: &Manifest, options: &Options, roots: &mut Roots) -> (Self, Vec<Diagnostic>) {
+    pub fn build_lenient(
+        manifest: &Manifest,
+        options: &Options,
+        roots: &mut Roots,
+    ) -> (Self, Vec<Diagnostic>) {
         let (stack, found) = Self::assemble(manifest, options, roots);
         let found = stack.with_missing(found);
         (stack, found)
@@ -34,7 +38,9 @@ impl Stack {
 
     fn with_missing(&self, found: Vec<Diagnostic>) -> Vec<Diagnostic> {
         let findings = Findings::default();
-        findings.push(Error(found.into_iter().chain(self.layers.iter().flat_map(Layer::missing).cloned()).collect()));
+        findings.push(Error(
+            found.into_iter().chain(self.layers.iter().flat_map(Layer::missing).cloned()).collect(),
+        ));
         findings.into_list()
     }
 
@@ -62,24 +68,40 @@ impl Stack {
 
     fn populate(&mut self, manifest: &Manifest, roots: &mut Roots, findings: &Findings) -> Result<()> {
         let environment = manifest.environment(self.environment.as_deref())?;
-        let mut context =
-            Context { dir: &manifest.dir, environment: self.environment.as_deref(), vars: BTreeMap::new(), findings };
+        let mut context = Context {
+            dir: &manifest.dir,
+            environment: self.environment.as_deref(),
+            vars: BTreeMap::new(),
+            findings,
+        };
         vars::fill(&mut context, manifest, environment, &self.options.vars);
         self.name = findings.keep(context.vars[STACK_NAME].text("name")).unwrap_or_default();
         let families = Families::new(manifest, environment, &context)?;
         if families.list.is_empty() && manifest.findings.is_empty() {
-            let error = Diagnostic::error(format!("`{}` declares no layers", crate::base::paths::shown(&manifest.file)));
-            return Err(error.code("no-layers").help("add `[layers.NAME]` for the root module in the folder NAME").into());
+            let error = Diagnostic::error(format!(
+                "`{}` declares no layers",
+                crate::base::paths::shown(&manifest.file)
+            ));
+            return Err(error
+                .code("no-layers")
+                .help("add `[layers.NAME]` for the root module in the folder NAME")
+                .into());
         }
         for family in &families.list {
             self.disabled.extend((!family.enabled).then(|| family.name.clone()));
-            self.disabled.extend(family.members.iter().filter(|member| member.id.is_none()).map(|member| member.name.clone()));
+            self.disabled.extend(
+                family.members.iter().filter(|member| member.id.is_none()).map(|member| member.name.clone()),
+            );
         }
 
-        let engine = self.options.engine.as_deref().filter(|engine| !engine.is_empty()).map(folder::engine_flag);
-        let folders: Vec<_> =
-            families.members().map(|(family, member)| Folder::open(family, member, engine.as_ref(), &context, roots)).collect();
-        let found: Vec<_> = folders.iter().map(|folder| folder.found.then(|| Arc::clone(&folder.root))).collect();
+        let engine =
+            self.options.engine.as_deref().filter(|engine| !engine.is_empty()).map(folder::engine_flag);
+        let folders: Vec<_> = families
+            .members()
+            .map(|(family, member)| Folder::open(family, member, engine.as_ref(), &context, roots))
+            .collect();
+        let found: Vec<_> =
+            folders.iter().map(|folder| folder.found.then(|| Arc::clone(&folder.root))).collect();
         let loom = Loom { context: &context, families: &families, roots: &found };
         let mut drafts = Vec::new();
         for ((family, member), folder) in families.members().zip(folders) {
@@ -90,8 +112,12 @@ impl Stack {
             findings.keep(wiring::override_input(flag, &families, &mut drafts, findings));
         }
 
-        let mut finisher =
-            Finisher { stack_dir: &manifest.dir, findings, regexes: HashMap::new(), backend_files: HashMap::new() };
+        let mut finisher = Finisher {
+            stack_dir: &manifest.dir,
+            findings,
+            regexes: HashMap::new(),
+            backend_files: HashMap::new(),
+        };
         self.layers = in_order(drafts, findings).into_iter().map(|draft| finisher.finish(draft)).collect();
         Ok(())
     }
@@ -101,7 +127,8 @@ impl Stack {
         self.dependents = vec![Vec::new(); self.layers.len()];
         for (index, layer) in self.layers.iter().enumerate() {
             // Only a cycle, which has been reported, has an edge that points forward.
-            let mut upstreams: Vec<_> = layer.edges.iter().map(|edge| edge.to).filter(|to| to.0 < index).collect();
+            let mut upstreams: Vec<_> =
+                layer.edges.iter().map(|edge| edge.to).filter(|to| to.0 < index).collect();
             upstreams.sort();
             upstreams.dedup();
             upstreams.iter().for_each(|upstream| self.dependents[upstream.0].push(LayerId(index)));
@@ -111,7 +138,8 @@ impl Stack {
 }
 
 fn in_order<'a>(drafts: Vec<Draft<'a>>, findings: &Findings) -> Vec<Draft<'a>> {
-    let needs: Vec<Vec<_>> = drafts.iter().map(|draft| draft.edges.iter().map(|edge| edge.to.0).collect()).collect();
+    let needs: Vec<Vec<_>> =
+        drafts.iter().map(|draft| draft.edges.iter().map(|edge| edge.to.0).collect()).collect();
     let sorted = graph::sort(&needs);
     sorted.cycles.iter().for_each(|cycle| findings.push(spell_cycle(cycle, &drafts)));
     let mut ids = vec![LayerId(0); drafts.len()];
@@ -128,7 +156,8 @@ fn in_order<'a>(drafts: Vec<Draft<'a>>, findings: &Findings) -> Vec<Draft<'a>> {
 fn spell_cycle(cycle: &[usize], drafts: &[Draft]) -> Diagnostic {
     let closed: Vec<_> = cycle.iter().chain(&cycle[..1]).copied().collect();
     let names: Vec<_> = closed.iter().map(|index| drafts[*index].member.name.as_str()).collect();
-    let mut error = Diagnostic::error(format!("layers depend on one another in a cycle: {}", graph::spell(&names)));
+    let mut error =
+        Diagnostic::error(format!("layers depend on one another in a cycle: {}", graph::spell(&names)));
     for (pair, names) in closed.windows(2).zip(names.windows(2)).take(graph::MOST_SHOWN) {
         let Some(edge) = drafts[pair[0]].edges.iter().find(|edge| edge.to.0 == pair[1]) else { continue };
         let verb = match edge.kind {

@@ -64,11 +64,12 @@ impl CommandSpec {
                 problems.list.extend(template_in_shell(script, &command.span));
                 Program::Shell(script.clone())
             }
-            Kind::List(items) if !items.is_empty() => {
-                Program::Arguments(items.iter().filter_map(|item| problems.keep(item.scalar("command"))).collect())
-            }
+            Kind::List(items) if !items.is_empty() => Program::Arguments(
+                items.iter().filter_map(|item| problems.keep(item.scalar("command"))).collect(),
+            ),
             Kind::Data(_) | Kind::List(_) => {
-                let error = Diagnostic::error("this command is empty").code("invalid-value").at(&command.span, "");
+                let error =
+                    Diagnostic::error("this command is empty").code("invalid-value").at(&command.span, "");
                 problems.push(error.help("write a shell string, or a program and its arguments as a list"));
                 return None;
             }
@@ -97,7 +98,9 @@ fn template_in_shell(script: &str, span: &Span) -> Option<Diagnostic> {
         Diagnostic::warning(format!("`{template}` is not filled in, since a shell string is not a template"))
             .code("template-in-shell")
             .at(span, "")
-            .help("write the command as a list of arguments, or pass the value through `env` and use `$NAME`"),
+            .help(
+                "write the command as a list of arguments, or pass the value through `env` and use `$NAME`",
+            ),
     )
 }
 
@@ -111,7 +114,8 @@ fn scalars(table: &Expr, key: &str, problems: &mut Problems) -> BTreeMap<String,
 pub(super) fn environment(table: &Expr, problems: &mut Problems) -> BTreeMap<String, Expr> {
     let env = scalars(table, "env", problems);
     for (name, value) in env.iter().filter(|(name, _)| name.is_empty() || name.contains(['=', '\0'])) {
-        let error = Diagnostic::error(format!("`{}` cannot name an environment variable", name.escape_debug()));
+        let error =
+            Diagnostic::error(format!("`{}` cannot name an environment variable", name.escape_debug()));
         problems.push(error.code("invalid-name").at(&value.span, ""));
     }
     env
@@ -143,8 +147,12 @@ impl GateSpec {
             ProbeSpec::Tcp(target) | ProbeSpec::Dns(target) => target.references(),
             ProbeSpec::Command(command) => command.references(),
             ProbeSpec::Http(http) => {
-                let optional = [&http.contains, &http.method, &http.ca_cert, &http.client_cert, &http.client_key];
-                let all = [&http.url].into_iter().chain(optional.into_iter().flatten()).chain(http.headers.values());
+                let optional =
+                    [&http.contains, &http.method, &http.ca_cert, &http.client_cert, &http.client_key];
+                let all = [&http.url]
+                    .into_iter()
+                    .chain(optional.into_iter().flatten())
+                    .chain(http.headers.values());
                 all.flat_map(Expr::references).collect()
             }
         }

@@ -71,7 +71,9 @@ impl Expr {
         let part = |data| Self::from_data(data, span);
         let kind = match data {
             Data::List(items) => Kind::List(items.into_iter().map(part).collect()),
-            Data::Map(entries) => Kind::Map(entries.into_iter().map(|(key, item)| (key, part(item))).collect()),
+            Data::Map(entries) => {
+                Kind::Map(entries.into_iter().map(|(key, item)| (key, part(item))).collect())
+            }
             scalar => Kind::Data(scalar),
         };
         Self { span: span.clone(), kind }
@@ -112,7 +114,11 @@ impl Expr {
         let mut references = Vec::new();
         self.walk(&mut |part| {
             if let Kind::Output(wire) = &part.kind {
-                references.push(OutputRef { layer: wire.layer, output: wire.output.clone(), span: part.span.clone() });
+                references.push(OutputRef {
+                    layer: wire.layer,
+                    output: wire.output.clone(),
+                    span: part.span.clone(),
+                });
             }
         });
         references
@@ -231,7 +237,9 @@ impl Wire {
 
 pub(super) fn no_part(path: &str, kind: &str, step: &str, span: &Span) -> Diagnostic {
     let part = if step.parse::<usize>().is_ok() { "item" } else { "key" };
-    Diagnostic::error(format!("`{path}` has no {part} `{step}`")).code("missing-part").at(span, format!("`{path}` is {kind}"))
+    Diagnostic::error(format!("`{path}` has no {part} `{step}`"))
+        .code("missing-part")
+        .at(span, format!("`{path}` is {kind}"))
 }
 
 /// One spelling for each meaning, the same in every checkout.
@@ -253,7 +261,9 @@ impl fmt::Display for Expr {
             }
             Kind::Map(entries) => {
                 f.write_str("{")?;
-                entries.iter().try_for_each(|(key, item)| write!(f, "{}={item},", Data::String(key.clone())))?;
+                entries
+                    .iter()
+                    .try_for_each(|(key, item)| write!(f, "{}={item},", Data::String(key.clone())))?;
                 f.write_str("}")
             }
         }

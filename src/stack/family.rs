@@ -67,8 +67,12 @@ impl Families {
                 count += 1;
             }
             if count > MOST_LAYERS {
-                let error = Diagnostic::error("the stack has more than 50,000 layers and instances").code("limit");
-                return Err(error.at(&own.key, "the limit is passed here").help("split it into several").into());
+                let error =
+                    Diagnostic::error("the stack has more than 50,000 layers and instances").code("limit");
+                return Err(error
+                    .at(&own.key, "the limit is passed here")
+                    .help("split it into several")
+                    .into());
             }
             families.by_name.insert(name.to_owned(), families.list.len());
             families.list.push(family);
@@ -106,7 +110,8 @@ impl Families {
 
     pub fn find(&self, name: &str, span: &Span, in_template: bool, findings: &Findings) -> Result<&Family> {
         self.get(name).ok_or_else(|| {
-            let error = Diagnostic::error(format!("unknown layer `{name}`")).code("unknown-layer").at(span, "");
+            let error =
+                Diagnostic::error(format!("unknown layer `{name}`")).code("unknown-layer").at(span, "");
             let error = error.help(match in_template {
                 true => format!("declare it as `[layers.{name}]`, or write `$${{` for a literal `${{`"),
                 false => format!("declare it as `[layers.{name}]`"),
@@ -118,7 +123,8 @@ impl Families {
 
     /// The enabled members, in the order of their ids.
     pub fn members(&self) -> impl Iterator<Item = (&Family, &Member)> {
-        let all = self.list.iter().flat_map(|family| family.members.iter().map(move |member| (family, member)));
+        let all =
+            self.list.iter().flat_map(|family| family.members.iter().map(move |member| (family, member)));
         all.filter(|(_, member)| member.id.is_some())
     }
 }
@@ -150,7 +156,9 @@ impl Family {
         let fill = |key, member| Some(Site { member, ..context.site(key) }.fill(&written.get(key)?.value));
         let mut per_instance = false;
         if let Some(enabled) = written.get("enabled") {
-            vars::references(&enabled.value, &mut |reference| per_instance |= matches!(&*reference.root, "each" | "layer"));
+            vars::references(&enabled.value, &mut |reference| {
+                per_instance |= matches!(&*reference.root, "each" | "layer")
+            });
         }
         // A layer that is left out may use vars that this environment lacks, so it is read no further.
         if !per_instance && let Some(enabled) = fill("enabled", None) {
@@ -178,8 +186,12 @@ impl Family {
 
     fn add_instances(&mut self, for_each: &Expr) -> Result<()> {
         match &for_each.kind {
-            Kind::Map(entries) => entries.iter().try_for_each(|(key, value)| self.add_instance(key, value.clone())),
-            Kind::List(items) => items.iter().try_for_each(|item| self.add_instance(&instance_key(item)?, item.clone())),
+            Kind::Map(entries) => {
+                entries.iter().try_for_each(|(key, value)| self.add_instance(key, value.clone()))
+            }
+            Kind::List(items) => {
+                items.iter().try_for_each(|item| self.add_instance(&instance_key(item)?, item.clone()))
+            }
             _ => Err(for_each.must_be("for_each", "a list or a table")),
         }
     }
@@ -191,10 +203,12 @@ impl Family {
             return Err(error.note("a table gives each instance a short key and any value").into());
         }
         if self.by_key.insert(key.to_owned(), self.members.len()).is_some() {
-            let error = Diagnostic::error(format!("`for_each` lists `{key}` twice")).code("duplicate-instance");
+            let error =
+                Diagnostic::error(format!("`for_each` lists `{key}` twice")).code("duplicate-instance");
             return Err(error.at(&value.span, "").help("keep one of the two").into());
         }
-        self.members.push(Member::new(format!("{}:{key}", self.name), Some(Instance { key: key.to_owned(), value })));
+        self.members
+            .push(Member::new(format!("{}:{key}", self.name), Some(Instance { key: key.to_owned(), value })));
         Ok(())
     }
 
@@ -244,7 +258,8 @@ impl Family {
         if let Some(index) = self.by_key.get(key) {
             return Ok(&self.members[*index..=*index]);
         }
-        let error = Diagnostic::error(format!("`{}` has no instance `{key}`", self.name)).code("unknown-instance");
+        let error =
+            Diagnostic::error(format!("`{}` has no instance `{key}`", self.name)).code("unknown-instance");
         let Some(for_each) = self.written.get("for_each") else {
             let error = error.at(span, "").at(&self.span, "this layer has no `for_each`");
             return Err(error.help("name the layer without a key").into());
@@ -254,17 +269,30 @@ impl Family {
     }
 
     /// The members whose outputs `reader` gets when it refers to this layer.
-    pub fn referred(&self, key: Option<&str>, reader: &Member, span: &Span, findings: &Findings) -> Result<Vec<&Member>> {
+    pub fn referred(
+        &self,
+        key: Option<&str>,
+        reader: &Member,
+        span: &Span,
+        findings: &Findings,
+    ) -> Result<Vec<&Member>> {
         let named = self.named(key, span, findings)?;
         let gathering = key.is_none() && self.is_instanced();
         let name = named.first().filter(|_| !gathering).map_or(&self.name, |member| &member.name);
         let refuse = |state: &str, key: &str, help: &str| {
             let error = Diagnostic::error(format!("`{name}` is {state}, so its outputs cannot be used"));
-            let error = error.code("absent-layer").at(span, "").at(&self.written[key].value.span, format!("{state} here"));
+            let error = error
+                .code("absent-layer")
+                .at(span, "")
+                .at(&self.written[key].value.span, format!("{state} here"));
             Err(error.help(help).into())
         };
         if !self.enabled || (!gathering && named.iter().any(|member| member.id.is_none())) {
-            return refuse("not enabled", "enabled", "give this setting another value where the layer is left out");
+            return refuse(
+                "not enabled",
+                "enabled",
+                "give this setting another value where the layer is left out",
+            );
         }
         let enabled = named.iter().filter(|member| member.id.is_some());
         let all_removed = !named.is_empty() && named.iter().all(|member| member.removed);
@@ -281,7 +309,12 @@ impl Family {
     /// One member's output, or a map of them by key when the whole of an instanced layer was named.
     pub fn wire(&self, targets: &[&Member], whole: bool, output: &str, span: &Span) -> Expr {
         let wires = targets.iter().filter_map(|member| {
-            let wire = Wire { layer: member.id?, layer_name: member.name.clone(), output: output.to_owned(), steps: Vec::new() };
+            let wire = Wire {
+                layer: member.id?,
+                layer_name: member.name.clone(),
+                output: output.to_owned(),
+                steps: Vec::new(),
+            };
             let key = member.instance.as_ref().map(|instance| instance.key.clone()).unwrap_or_default();
             Some((key, Expr { span: span.clone(), kind: Kind::Output(Box::new(wire)) }))
         });

@@ -117,14 +117,19 @@ impl Site<'_> {
         let rest = steps.get(1..).unwrap_or_default();
         let found = match (root, name) {
             ("var" | "env", "") => {
-                return Err(error(format!("`{root}` needs a name")).help(format!("write `${{{root}.NAME}}`")).into());
+                return Err(error(format!("`{root}` needs a name"))
+                    .help(format!("write `${{{root}.NAME}}`"))
+                    .into());
             }
             ("var", _) => return self.copy(self.var(name, span)?, &format!("var.{name}"), rest, span),
             ("env", _) => Expr { span: span.clone(), kind: Kind::Env(name.to_owned()) },
             ("stack", "name") => return self.copy(self.var(STACK_NAME, span)?, "stack.name", rest, span),
-            ("stack", "dir") => Expr { span: span.clone(), kind: Kind::StackDir(self.context.dir.to_owned()) },
+            ("stack", "dir") => {
+                Expr { span: span.clone(), kind: Kind::StackDir(self.context.dir.to_owned()) }
+            }
             ("stack", "environment") => string(self.context.environment.ok_or_else(|| {
-                error("this stack has no environments".to_owned()).help("declare one as `[environments.NAME]`")
+                error("this stack has no environments".to_owned())
+                    .help("declare one as `[environments.NAME]`")
             })?),
             ("layer", "name") => string(self.member.map(|member| member.name.as_str()).ok_or_else(|| {
                 error(format!("`${{layer.name}}` cannot be used in `{}`", self.key))
@@ -185,7 +190,11 @@ impl Site<'_> {
             let Some(inner) = inner else {
                 let error = no_part(&path, value.describe(), step, span);
                 let Kind::Map(entries) = &value.kind else { return Err(error.into()) };
-                return Err(self.context.findings.suggest(error, step, entries.keys().map(String::as_str)).into());
+                return Err(self
+                    .context
+                    .findings
+                    .suggest(error, step, entries.keys().map(String::as_str))
+                    .into());
             };
             path = format!("{path}.{step}");
             (value, steps) = (inner, rest);

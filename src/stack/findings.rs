@@ -28,7 +28,8 @@ impl Findings {
     /// A mistake in defaults, or in a layer with instances, is met many times and kept once.
     pub fn push(&self, found: impl Into<Error>) {
         for found in found.into().0 {
-            let place = found.labels.first().map(|label| (Arc::as_ptr(&label.span.file), label.span.range.start));
+            let place =
+                found.labels.first().map(|label| (Arc::as_ptr(&label.span.file), label.span.range.start));
             if self.seen.borrow_mut().insert((found.message.clone(), place)) {
                 self.list.borrow_mut().push(found);
             }
@@ -43,7 +44,12 @@ impl Findings {
         self.suggestions.replace(self.suggestions.get() + 1) < MOST_SUGGESTIONS
     }
 
-    pub fn suggest<'a>(&self, error: Diagnostic, written: &str, names: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+    pub fn suggest<'a>(
+        &self,
+        error: Diagnostic,
+        written: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Diagnostic {
         if self.may_suggest() { error.suggest(written, names) } else { error }
     }
 
@@ -72,7 +78,9 @@ impl Findings {
                 + match &part.kind {
                     Kind::Data(Data::String(text)) | Kind::Env(text) => text.len(),
                     Kind::Data(Data::Number(number)) => number.as_str().len(),
-                    Kind::Map(entries) => entries.keys().map(String::len).sum::<usize>() + 8 * BYTES_IN_A_VALUE,
+                    Kind::Map(entries) => {
+                        entries.keys().map(String::len).sum::<usize>() + 8 * BYTES_IN_A_VALUE
+                    }
                     _ => 0,
                 };
         });

@@ -41,7 +41,10 @@ impl Expr {
             _ => self.describe().to_owned(),
         };
         let label = if found == self.span.text() { String::new() } else { format!("this is {found}") };
-        Diagnostic::error(format!("`{key}` must be {wanted}")).code("invalid-value").at(&self.span, label).into()
+        Diagnostic::error(format!("`{key}` must be {wanted}"))
+            .code("invalid-value")
+            .at(&self.span, label)
+            .into()
     }
 
     /// For a setting that will be used as text once its outputs are known.
@@ -103,7 +106,10 @@ impl Expr {
         if text.contains(char::is_control) {
             let error = Diagnostic::error(format!("`{key}` holds a control character")).code("invalid-value");
             let error = error.at(&self.span, format!("this is {text:?}"));
-            return Err(error.note("a backslash in double quotes starts an escape").help(BACKSLASH_HELP).into());
+            return Err(error
+                .note("a backslash in double quotes starts an escape")
+                .help(BACKSLASH_HELP)
+                .into());
         }
         if text.is_empty() { Err(self.must_be(key, "a path")) } else { Ok(text.replace('\\', "/")) }
     }
@@ -116,7 +122,11 @@ impl Expr {
             return Ok(place(&text));
         }
         let spellings = [text.clone(), text.nfc().collect(), text.nfd().collect()];
-        Ok(spellings.iter().map(|text| place(text)).find(|path| path.exists()).unwrap_or_else(|| place(&text)))
+        Ok(spellings
+            .iter()
+            .map(|text| place(text))
+            .find(|path| path.exists())
+            .unwrap_or_else(|| place(&text)))
     }
 }
 
@@ -144,7 +154,12 @@ impl Problems {
     }
 
     /// Reads each item of the list at `key`.
-    pub fn each<T>(&mut self, table: &Expr, key: &str, mut read: impl FnMut(&Expr, &str) -> Result<T>) -> Vec<T> {
+    pub fn each<T>(
+        &mut self,
+        table: &Expr,
+        key: &str,
+        mut read: impl FnMut(&Expr, &str) -> Result<T>,
+    ) -> Vec<T> {
         let items = table.get(key).and_then(|list| self.keep(list.items(key))).unwrap_or_default();
         items.iter().filter_map(|item| self.keep(read(item, key))).collect()
     }

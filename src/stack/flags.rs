@@ -37,10 +37,12 @@ pub(super) fn read(item: &Expr, step: &str) -> Result<String> {
     let name = flag.split('=').next().unwrap_or_default();
     match forbidden_flag(&flag) {
         Some(why) => refuse(format!("`args.{step}` cannot hold `{name}`"), why),
-        None if !name.starts_with('-') || name.trim_start_matches('-').is_empty() || name.contains(' ') => refuse(
-            format!("each item of `args.{step}` must be one flag"),
-            "join a flag to its value with `=`, as in \"-lock-timeout=5m\"",
-        ),
+        None if !name.starts_with('-') || name.trim_start_matches('-').is_empty() || name.contains(' ') => {
+            refuse(
+                format!("each item of `args.{step}` must be one flag"),
+                "join a flag to its value with `=`, as in \"-lock-timeout=5m\"",
+            )
+        }
         None => Ok(flag),
     }
 }

@@ -33,18 +33,23 @@ impl Folder {
         context: &Context,
         roots: &mut Roots,
     ) -> Self {
-        let fill = |key| Some(Site { member: Some(member), ..context.site(key) }.fill(&family.written.get(key)?.value));
+        let fill = |key| {
+            Some(Site { member: Some(member), ..context.site(key) }.fill(&family.written.get(key)?.value))
+        };
         let mut problems = Problems::default();
         let engine = engine_flag.cloned().or_else(|| problems.keep(engine_key(&fill("engine")?)));
         let flavor = flavor(engine.as_ref().map(|engine| engine.value.as_str()));
-        let path = fill("path").unwrap_or_else(|| Expr::from_data(Data::String(family.name.clone()), &family.span));
+        let path =
+            fill("path").unwrap_or_else(|| Expr::from_data(Data::String(family.name.clone()), &family.span));
         let dir = problems.keep(path.path("path"));
         let root = dir.as_ref().and_then(|dir| match dir.is_dir() {
             true => problems.keep(roots.read(dir, flavor)),
             false => problems.keep(Err(missing(dir, &path, family, member, context.findings).into())),
         });
         let found = root.is_some();
-        let root = root.unwrap_or_else(|| Arc::new(Root::empty(&dir.unwrap_or_else(|| context.dir.join(&family.name)), flavor)));
+        let root = root.unwrap_or_else(|| {
+            Arc::new(Root::empty(&dir.unwrap_or_else(|| context.dir.join(&family.name)), flavor))
+        });
         Self { path, engine, root, found, problems }
     }
 }
@@ -52,7 +57,8 @@ impl Folder {
 fn missing(dir: &Path, path: &Expr, family: &Family, member: &Member, findings: &Findings) -> Diagnostic {
     let (name, folder) = (&family.name, shown(dir));
     let error = if dir.exists() {
-        Diagnostic::error(format!("`{folder}` is not a folder")).help("`path` names the folder of a root module")
+        Diagnostic::error(format!("`{folder}` is not a folder"))
+            .help("`path` names the folder of a root module")
     } else if member.removed {
         Diagnostic::error(format!("`{name}` cannot be destroyed, since its folder `{folder}` is gone"))
             .note("the engine needs the root's backend and provider blocks to destroy what it made")
@@ -60,8 +66,12 @@ fn missing(dir: &Path, path: &Expr, family: &Family, member: &Member, findings: 
     } else {
         let error = Diagnostic::error(format!("the folder of `{name}` does not exist: `{folder}`"));
         let error = match path.span.text().contains("://") || path.span.text().contains("::") {
-            true => error.help("a layer is a local root: call the remote module from a `module` block in one"),
-            false => error.help("create it, or set `path`, which is relative to the file that it is written in"),
+            true => {
+                error.help("a layer is a local root: call the remote module from a `module` block in one")
+            }
+            false => {
+                error.help("create it, or set `path`, which is relative to the file that it is written in")
+            }
         };
         suggest_neighbour(error, dir, findings)
     };
@@ -74,7 +84,10 @@ pub fn suggest_neighbour(error: Diagnostic, path: &Path, findings: &Findings) ->
         return error;
     };
     let entries = parent.read_dir().into_iter().flatten().flatten();
-    let names: Vec<_> = entries.filter(|entry| entry.file_name() != name).filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let names: Vec<_> = entries
+        .filter(|entry| entry.file_name() != name)
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     error.suggest(&name.to_string_lossy(), names.iter().map(String::as_str))
 }
 
@@ -90,7 +103,8 @@ fn engine_key(expr: &Expr) -> Result<Spanned<String>> {
     if value.contains('/') {
         value = expr.path("engine")?.to_string_lossy().into_owned();
     } else if !matches!(value.as_str(), "terraform" | "tofu") && !is_on_path(&value) {
-        let error = Diagnostic::error(format!("unknown engine `{value}`")).code("invalid-value").at(&expr.span, "");
+        let error =
+            Diagnostic::error(format!("unknown engine `{value}`")).code("invalid-value").at(&expr.span, "");
         return Err(error.help("write \"terraform\", \"tofu\", or a path such as \"./bin/tofu\"").into());
     }
     Ok(Spanned { value, span: expr.span.clone() })
@@ -103,10 +117,11 @@ fn is_on_path(program: &str) -> bool {
 
 /// A guess, since nothing may be run to find out.
 fn flavor(engine: Option<&str>) -> Flavor {
-    static ON_PATH: LazyLock<Flavor> = LazyLock::new(|| match !is_on_path("terraform") && is_on_path("tofu") {
-        true => Flavor::OpenTofu,
-        false => Flavor::Terraform,
-    });
+    static ON_PATH: LazyLock<Flavor> =
+        LazyLock::new(|| match !is_on_path("terraform") && is_on_path("tofu") {
+            true => Flavor::OpenTofu,
+            false => Flavor::Terraform,
+        });
     match engine.and_then(|engine| engine.rsplit('/').next()) {
         Some(name) if name.contains("tofu") => Flavor::OpenTofu,
         Some(name) if name.contains("terraform") => Flavor::Terraform,

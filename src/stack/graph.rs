@@ -35,9 +35,13 @@ pub fn sort(needs: &[Vec<usize>]) -> Sorted {
     let cycles = firsts.into_iter().filter_map(|first| cycle_through(&graph, first, &knots)).collect();
 
     let outside = |from: usize, to: usize| knots[from] != knots[to];
-    let mut waiting: Vec<_> =
-        needs.iter().enumerate().map(|(from, needed)| needed.iter().filter(|to| outside(from, **to)).count()).collect();
-    let mut ready: BinaryHeap<_> = (0..needs.len()).filter(|index| waiting[*index] == 0).map(Reverse).collect();
+    let mut waiting: Vec<_> = needs
+        .iter()
+        .enumerate()
+        .map(|(from, needed)| needed.iter().filter(|to| outside(from, **to)).count())
+        .collect();
+    let mut ready: BinaryHeap<_> =
+        (0..needs.len()).filter(|index| waiting[*index] == 0).map(Reverse).collect();
     let mut order = Vec::new();
     while let Some(Reverse(next)) = ready.pop() {
         order.push(next);

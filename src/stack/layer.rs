@@ -46,6 +46,7 @@ pub struct Layer {
     /// The settings after merging, as written.
     pub written: Arc<Table>,
     pub(super) filled: Expr,
+    pub(super) location: Option<Location>,
     pub(super) settings: Result<Settings>,
 }
 
@@ -166,6 +167,11 @@ impl Layer {
         self.settings.as_ref().map_err(Clone::clone)
     }
 
+    /// Known even when some unrelated setting is not.
+    pub fn location(&self) -> Option<&Location> {
+        self.location.as_ref()
+    }
+
     /// The errors about a folder or file that is not there.
     pub fn missing(&self) -> impl Iterator<Item = &Diagnostic> {
         let errors = self.settings.as_ref().err().into_iter().flat_map(|error| &error.0);
@@ -192,17 +198,30 @@ impl Layer {
 
     /// Every output that the inputs, `env`, gates and hooks use, the layer's own included.
     pub fn references(&self) -> Vec<OutputRef> {
-        self.inputs.values().map(|input| &input.expr).chain([&self.filled]).flat_map(Expr::references).collect()
+        self.inputs
+            .values()
+            .map(|input| &input.expr)
+            .chain([&self.filled])
+            .flat_map(Expr::references)
+            .collect()
     }
 
     /// A digest of each setting that bears on what a run does. Environment variables and outputs are
     /// left as written, so it is the same in another checkout.
     pub fn fingerprint(&self) -> BTreeMap<String, String> {
-        let mut spelt: BTreeMap<_, _> =
-            self.inputs.iter().map(|(name, input)| (format!("inputs.{name}"), input.expr.to_string())).collect();
+        let mut spelt: BTreeMap<_, _> = self
+            .inputs
+            .iter()
+            .map(|(name, input)| (format!("inputs.{name}"), input.expr.to_string()))
+            .collect();
         if let Kind::Map(settings) = &self.filled.kind {
             let bears = |key: &str| !matches!(key, "env_command" | "tags" | "description" | "inputs_from");
-            spelt.extend(settings.iter().filter(|(key, _)| bears(key)).map(|(key, expr)| (key.clone(), expr.to_string())));
+            spelt.extend(
+                settings
+                    .iter()
+                    .filter(|(key, _)| bears(key))
+                    .map(|(key, expr)| (key.clone(), expr.to_string())),
+            );
         }
         spelt.insert("removed".to_owned(), self.removed.to_string());
         spelt.into_iter().map(|(key, text)| (key, digest(text))).collect()

@@ -22,6 +22,9 @@ pub struct Location {
     pub certain: bool,
 }
 
+/// Stands in an identity for a part that is not known.
+const UNKNOWN: &str = "(unknown)";
+
 /// A backend's settings, as `layer`'s engine would see them.
 pub struct Place<'a> {
     pub kind: &'a str,
@@ -32,11 +35,17 @@ pub struct Place<'a> {
 }
 
 impl Location {
+    pub(super) fn is_complete(&self) -> bool {
+        !self.identity.contains(UNKNOWN)
+    }
+
     pub(super) fn of(place: &Place) -> Self {
         let reader = Reader { place, certain: Cell::new(true) };
         let local_file = (place.kind == "local").then(|| reader.local());
         let identity = match (&local_file, place.kind) {
-            (Some(file), _) => pathdiff::diff_paths(file, place.stack_dir).as_ref().unwrap_or(file).display().to_string(),
+            (Some(file), _) => {
+                pathdiff::diff_paths(file, place.stack_dir).as_ref().unwrap_or(file).display().to_string()
+            }
             (_, "s3") => reader.s3(),
             (_, "gcs") => reader.gcs(),
             (_, "azurerm") => reader.azurerm(),
@@ -59,7 +68,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn unknown(&self) -> String {
         self.certain.set(false);
-        "?".to_owned()
+        UNKNOWN.to_owned()
     }
 
     /// `name` may have dots, to reach into a nested block.
@@ -116,41 +125,61 @@ impl Reader<'_> {
         };
         // Links are followed as far as the path exists, so that two ways to one file agree.
         let path = self.place.layer.dir.join(relative);
-        let real = path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+        let real = path
+            .ancestors()
+            .find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
         real.unwrap_or(path).clean()
     }
 
     fn s3(&self) -> String {
         let mut key = self.required("key", &[]);
         if let Some(workspace) = self.named_workspace() {
-            let is_set = self.place.settings.get("workspace_key_prefix").is_some_and(|prefix| *prefix != Data::Null);
+            let is_set =
+                self.place.settings.get("workspace_key_prefix").is_some_and(|prefix| *prefix != Data::Null);
             let prefix = if is_set { self.setting("workspace_key_prefix") } else { Some("env:".to_owned()) };
-            key = Path::new(&prefix.unwrap_or_default()).join(workspace).join(key).clean().display().to_string();
+            key = Path::new(&prefix.unwrap_or_default())
+                .join(workspace)
+                .join(key)
+                .clean()
+                .display()
+                .to_string();
         }
-        let endpoint = self.setting("endpoints.s3").or_else(|| self.optional("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"]));
+        let endpoint = self
+            .setting("endpoints.s3")
+            .or_else(|| self.optional("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"]));
         at(format!("s3://{}/{key}", self.required("bucket", &[])), endpoint)
     }
 
     fn gcs(&self) -> String {
         let prefix = self.setting("prefix").unwrap_or_default();
-        let object = Path::new(prefix.trim_start_matches('/')).join(format!("{}.tfstate", self.place.workspace)).clean();
+        let object = Path::new(prefix.trim_start_matches('/'))
+            .join(format!("{}.tfstate", self.place.workspace))
+            .clean();
         format!("gs://{}/{}", self.required("bucket", &[]), object.display())
     }
 
     fn azurerm(&self) -> String {
-        let [account, container, key] = ["storage_account_name", "container_name", "key"].map(|name| self.required(name, &[]));
+        let [account, container, key] =
+            ["storage_account_name", "container_name", "key"].map(|name| self.required(name, &[]));
         let suffix = self.named_workspace().map(|workspace| format!("env:{workspace}")).unwrap_or_default();
         format!("azurerm://{account}/{container}/{key}{suffix}")
     }
 
     fn pg(&self) -> String {
         let connection = self.server("conn_str", &["PG_CONN_STR"]).unwrap_or_default();
-        let parts = connection_parts(&connection).unwrap_or_else(|| [("host".to_owned(), self.unknown())].into());
-        let part = |name: &str, variable| parts.get(name).filter(|text| !text.is_empty()).cloned().or_else(|| self.variable(variable));
-        let host = part("host", "PGHOST").filter(|host| host != "127.0.0.1").unwrap_or_else(|| "localhost".to_owned());
+        let parts =
+            connection_parts(&connection).unwrap_or_else(|| [("host".to_owned(), self.unknown())].into());
+        let part = |name: &str, variable| {
+            parts.get(name).filter(|text| !text.is_empty()).cloned().or_else(|| self.variable(variable))
+        };
+        let host = part("host", "PGHOST")
+            .filter(|host| host != "127.0.0.1")
+            .unwrap_or_else(|| "localhost".to_owned());
         let port = part("port", "PGPORT").unwrap_or_else(|| "5432".to_owned());
         let database = part("dbname", "PGDATABASE").or_else(|| part("user", "PGUSER")).unwrap_or_default();
-        let schema = self.optional("schema_name", &["PG_SCHEMA_NAME"]).unwrap_or_else(|| "terraform_remote_state".to_owned());
+        let schema = self
+            .optional("schema_name", &["PG_SCHEMA_NAME"])
+            .unwrap_or_else(|| "terraform_remote_state".to_owned());
         let table = self.optional("table_name", &["PG_TABLE_NAME"]).filter(|table| table != "states");
         let table = table.map(|table| format!(".{table}")).unwrap_or_default();
         format!("postgres://{host}:{port}/{database}/{schema}{table}/{}", self.place.workspace)
@@ -159,19 +188,27 @@ impl Reader<'_> {
     fn consul(&self) -> String {
         let suffix = self.named_workspace().map(|workspace| format!("-env:{workspace}")).unwrap_or_default();
         let datacenter = self.setting("datacenter").map(|name| format!("{name}/")).unwrap_or_default();
-        at(format!("consul://{datacenter}{}{suffix}", self.required("path", &[])), self.server("address", &["CONSUL_HTTP_ADDR"]))
+        at(
+            format!("consul://{datacenter}{}{suffix}", self.required("path", &[])),
+            self.server("address", &["CONSUL_HTTP_ADDR"]),
+        )
     }
 
     fn kubernetes(&self) -> String {
-        let namespace = self.optional("namespace", &["KUBE_NAMESPACE"]).unwrap_or_else(|| "default".to_owned());
+        let namespace =
+            self.optional("namespace", &["KUBE_NAMESPACE"]).unwrap_or_else(|| "default".to_owned());
         let secret = format!("tfstate-{}-{}", self.place.workspace, self.required("secret_suffix", &[]));
-        let cluster = self.server("host", &["KUBE_HOST"]).or_else(|| self.optional("config_context", &["KUBE_CTX"]));
+        let cluster =
+            self.server("host", &["KUBE_HOST"]).or_else(|| self.optional("config_context", &["KUBE_CTX"]));
         at(format!("kubernetes://{namespace}/{secret}"), cluster.or_else(|| self.setting("config_path")))
     }
 
     fn remote(&self) -> String {
-        let host = self.optional("hostname", &["TF_CLOUD_HOSTNAME"]).unwrap_or_else(|| "app.terraform.io".to_owned());
-        let prefixed = || format!("{}{}", self.setting("workspaces.prefix").unwrap_or_default(), self.place.workspace);
+        let host = self
+            .optional("hostname", &["TF_CLOUD_HOSTNAME"])
+            .unwrap_or_else(|| "app.terraform.io".to_owned());
+        let prefixed =
+            || format!("{}{}", self.setting("workspaces.prefix").unwrap_or_default(), self.place.workspace);
         let workspace = self.setting("workspaces.name").unwrap_or_else(prefixed);
         format!("remote://{host}/{}/{workspace}", self.required("organization", &["TF_CLOUD_ORGANIZATION"]))
     }
@@ -199,7 +236,9 @@ fn at(name: String, server: Option<String>) -> String {
 
 fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["secret", "token", "pass", "credential", "auth", "sig", "_key", "apikey"].iter().any(|word| name.contains(word))
+    ["secret", "token", "pass", "credential", "auth", "sig", "_key", "apikey"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 fn short_digest(text: &str) -> String {
@@ -211,7 +250,11 @@ fn without_secrets(address: &str) -> String {
     let Some(mut url) = Url::parse(address).ok().filter(Url::has_host) else {
         return address.rsplit('@').next().unwrap_or_default().to_owned();
     };
-    let query: Vec<_> = url.query_pairs().filter(|(name, _)| !looks_secret(name)).map(|(name, value)| format!("{name}={value}")).collect();
+    let query: Vec<_> = url
+        .query_pairs()
+        .filter(|(name, _)| !looks_secret(name))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
     url.set_query((!query.is_empty()).then(|| short_digest(&query.join("&"))).as_deref());
     let place = &url[url::Position::BeforeHost..url::Position::AfterQuery];
     format!("{}://{}", url.scheme(), place.trim_end_matches('/'))
@@ -221,12 +264,20 @@ fn without_secrets(address: &str) -> String {
 fn connection_parts(connection: &str) -> Option<BTreeMap<String, String>> {
     if !connection.starts_with("postgres://") && !connection.starts_with("postgresql://") {
         let words = shlex::split(connection)?;
-        return words.iter().map(|word| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))).collect();
+        return words
+            .iter()
+            .map(|word| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
+            .collect();
     }
     // A user with no host is valid here, though not in a URL.
     let url = Url::parse(&connection.replacen("@/", "@localhost/", 1)).ok()?;
     let port = url.port().map(|port| port.to_string()).unwrap_or_default();
-    let parts = [("host", url.host_str().unwrap_or_default()), ("port", &port), ("user", url.username()), ("dbname", url.path().trim_start_matches('/'))];
+    let parts = [
+        ("host", url.host_str().unwrap_or_default()),
+        ("port", &port),
+        ("user", url.username()),
+        ("dbname", url.path().trim_start_matches('/')),
+    ];
     let parts = parts.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
     Some(parts.chain(url.query_pairs().into_owned()).collect())
 }

@@ -66,7 +66,7 @@ pub struct Stack {
     by_name: HashMap<String, LayerId>,
     upstreams: Vec<Vec<LayerId>>,
     dependents: Vec<Vec<LayerId>>,
-    by_location: OnceLock<HashMap<String, LayerId>>,
+    by_location: OnceLock<HashMap<String, Option<LayerId>>>,
 }
 
 impl Index<LayerId> for Stack {

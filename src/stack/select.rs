@@ -41,7 +41,8 @@ impl Stack {
 
         let by_change = filter.changed.is_some();
         let Selection { mut reasons, mut warnings, .. } = filter.changed.unwrap_or_default();
-        let tags: BTreeSet<&str> = self.layers.iter().flat_map(|layer| &layer.tags).map(String::as_str).collect();
+        let tags: BTreeSet<&str> =
+            self.layers.iter().flat_map(|layer| &layer.tags).map(String::as_str).collect();
         for tag in filter.tags.iter().filter(|tag| !tags.contains(tag.as_str())) {
             let warning = Diagnostic::warning(format!("no layer has the tag `{tag}`")).code("unknown-tag");
             warnings.push(warning.suggest(tag, tags.iter().copied()));
@@ -54,8 +55,10 @@ impl Stack {
             .filter(|id| !excluded.contains(id))
             .collect();
         let mut layers: BTreeSet<_> = chosen.iter().copied().collect();
-        let upstream = filter.with_upstream.then(|| (self.all_upstreams(&chosen), "upstream of a changed layer"));
-        let downstream = filter.with_downstream.then(|| (self.all_dependents(&chosen), "downstream of a changed layer"));
+        let upstream =
+            filter.with_upstream.then(|| (self.all_upstreams(&chosen), "upstream of a changed layer"));
+        let downstream =
+            filter.with_downstream.then(|| (self.all_dependents(&chosen), "downstream of a changed layer"));
         for (more, reason) in upstream.into_iter().chain(downstream) {
             for id in more.difference(&excluded) {
                 layers.insert(*id);
@@ -76,10 +79,13 @@ impl Stack {
             return Ok(vec![id]);
         }
         let glob = Glob::new(pattern).map_err(|cause| {
-            Diagnostic::error(format!("`{pattern}` is neither a layer nor a glob: {}", cause.kind())).code("unknown-layer")
+            Diagnostic::error(format!("`{pattern}` is neither a layer nor a glob: {}", cause.kind()))
+                .code("unknown-layer")
         })?;
         let glob = glob.compile_matcher();
-        let matches = |name: &str| glob.is_match(name) || name.split_once(':').is_some_and(|(family, _)| glob.is_match(family));
+        let matches = |name: &str| {
+            glob.is_match(name) || name.split_once(':').is_some_and(|(family, _)| glob.is_match(family))
+        };
         let found: Vec<_> = self.ids().filter(|id| matches(&self[*id].name)).collect();
         let family = pattern.split(':').next().unwrap_or_default();
         let disabled = self.disabled.iter().find(|name| matches(name) || *name == family);
@@ -87,7 +93,11 @@ impl Stack {
             _ if !found.is_empty() => Ok(found),
             Some(_) if may_be_disabled => Ok(found),
             Some(name) => {
-                let place = self.environment.as_ref().map(|name| format!(" in environment `{name}`")).unwrap_or_default();
+                let place = self
+                    .environment
+                    .as_ref()
+                    .map(|name| format!(" in environment `{name}`"))
+                    .unwrap_or_default();
                 Err(Diagnostic::error(format!("`{name}` is not enabled{place}")).code("absent-layer"))
             }
             None => {

@@ -17,8 +17,8 @@ use super::wiring::Draft;
 use super::{flags, folder};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Spanned};
 use crate::base::paths::shown;
-use crate::base::value::{Data, Value};
-use crate::hcl;
+use crate::base::value::Value;
+use crate::inspect::VarFile;
 
 /// Problems that stop only a run that needs the layer.
 const PUT_OFF: [&str; 4] = ["unset-env", "missing-folder", "missing-file", "removed-value"];
@@ -27,12 +27,24 @@ pub struct Finisher<'a> {
     pub stack_dir: &'a Path,
     pub findings: &'a Findings,
     pub regexes: HashMap<String, Regex>,
-    pub backend_files: HashMap<PathBuf, Option<BTreeMap<String, Data>>>,
+    pub backend_files: HashMap<PathBuf, VarFile>,
 }
 
 impl Finisher<'_> {
     pub fn finish(&mut self, draft: Draft) -> Layer {
-        let Draft { family, member, root, engine, settings: filled, inputs, wirings, edges, mut problems, complete } = draft;
+        let Draft {
+            family,
+            member,
+            root,
+            engine,
+            settings: filled,
+            inputs,
+            wirings,
+            edges,
+            mut problems,
+            complete,
+            has_root,
+        } = draft;
         let sound = complete && !problems.failed;
         let found = &mut problems;
         let mut layer = Layer {
@@ -57,13 +69,21 @@ impl Finisher<'_> {
             sound,
             written: Arc::clone(&family.written),
             filled,
+            location: None,
             settings: Err(Error(Vec::new())),
         };
         check_combinations(&layer, found);
-        let settings = self.settings(&layer, engine, found);
+        let mut placing = Problems::default();
+        let settings = self.settings(&layer, engine, found, &mut placing);
+        layer.location = (has_root && !placing.failed).then(|| settings.location.clone());
+        if placing.failed {
+            found.push(Error(placing.list));
+        }
         let put_off = |problem: &Diagnostic| problem.code.is_some_and(|code| PUT_OFF.contains(&code));
         // A removed layer's value may be gone for any reason, and is missed only if it is still needed.
-        let gone = |problem: &Diagnostic| layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"));
+        let gone = |problem: &Diagnostic| {
+            layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"))
+        };
         let (later, now) = problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
         self.findings.push(Error(now));
         layer.settings = if problems.failed { Err(Error(later)) } else { Ok(settings) };
@@ -73,7 +93,9 @@ impl Finisher<'_> {
     fn retry(&mut self, retry: &Expr, found: &mut Problems) -> Retry {
         let mut compile = |pattern: String| match self.regexes.get(&pattern) {
             Some(regex) => Some(regex.clone()),
-            None => Regex::new(&pattern).ok().inspect(|regex| drop(self.regexes.insert(pattern, regex.clone()))),
+            None => {
+                Regex::new(&pattern).ok().inspect(|regex| drop(self.regexes.insert(pattern, regex.clone())))
+            }
         };
         Retry {
             attempts: found.read(retry, "attempts", Expr::count).unwrap_or(3),
@@ -82,46 +104,60 @@ impl Finisher<'_> {
         }
     }
 
-    fn settings(&mut self, layer: &Layer, engine: Option<Spanned<String>>, found: &mut Problems) -> Settings {
+    /// What is wrong with the settings that place the state goes to `placing`.
+    fn settings(
+        &mut self,
+        layer: &Layer,
+        engine: Option<Spanned<String>>,
+        found: &mut Problems,
+        placing: &mut Problems,
+    ) -> Settings {
         let filled = &layer.filled;
         let mut backend = BTreeMap::new();
         if let Some(Kind::Map(entries)) = filled.get("backend").map(|backend| &backend.kind) {
             for (name, expr) in entries {
-                let is_local_path = name == "path" && layer.root.backend.as_ref().is_some_and(|block| block.kind == "local");
+                let is_local_path =
+                    name == "path" && layer.root.backend.as_ref().is_some_and(|block| block.kind == "local");
                 let value = match is_local_path {
                     true => expr.path_text(name).map(Value::string),
                     false => expr.evaluate(&BeforeRun),
                 };
-                backend.extend(found.keep(value).map(|value| (name.clone(), value)));
+                backend.extend(placing.keep(value).map(|value| (name.clone(), value)));
             }
         }
-        let backend_files = found.each(filled, "backend_files", |item, key| self.file(item, key));
+        let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
         let written_later = layer.hooks.keys().any(|point| *point <= HookPoint::BeforePlan);
         let var_files = found.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),
         });
-        let workspace = found.read(filled, "workspace", workspace).unwrap_or_else(|| "default".to_owned());
-        let mut args = |step| filled.get("args").map(|args| found.each(args, step, flags::read)).unwrap_or_default();
+        let workspace = placing.read(filled, "workspace", workspace).unwrap_or_else(|| "default".to_owned());
+        let mut args =
+            |step| filled.get("args").map(|args| found.each(args, step, flags::read)).unwrap_or_default();
         let args = Args { init: args("init"), plan: args("plan"), apply: args("apply") };
 
         let block = layer.root.backend.as_ref();
         let mut merged = block.map(|block| block.settings.clone()).unwrap_or_default();
         let mut complete = true;
         for path in &backend_files {
-            match self.backend_files.entry(path.clone()).or_insert_with(|| read_backend_file(path)) {
-                Some(settings) => merged.extend(settings.clone()),
-                None => complete = false,
-            }
+            let file = self.backend_files.entry(path.clone()).or_insert_with(|| VarFile::read(path));
+            merged.extend(file.values.clone());
+            complete &= file.unreadable.is_none();
         }
         merged.extend(backend.iter().map(|(name, value)| (name.clone(), value.data.clone())));
         if block.is_none() {
             merged.clear();
         }
         let kind = block.map_or("local", |block| &block.kind);
-        let mut location = Location::of(&Place { kind, settings: &merged, workspace: &workspace, layer, stack_dir: self.stack_dir });
-        location.certain &= complete && (block.is_some() || layer.root.unreadable.is_empty());
+        let mut location = Location::of(&Place {
+            kind,
+            settings: &merged,
+            workspace: &workspace,
+            layer,
+            stack_dir: self.stack_dir,
+        });
+        location.certain &= complete && (block.is_some() || layer.root.is_complete());
         Settings {
             engine,
             backend,
@@ -143,7 +179,9 @@ impl Finisher<'_> {
         let error = Diagnostic::error(format!("there is no file `{}`", shown(&path)))
             .code("missing-file")
             .at(&item.span, "")
-            .help(format!("paths in `{key}` are relative to the file that they are written in, not to the layer"));
+            .help(format!(
+                "paths in `{key}` are relative to the file that they are written in, not to the layer"
+            ));
         Err(folder::suggest_neighbour(error, &path, self.findings).into())
     }
 }
@@ -172,7 +210,10 @@ fn check_combinations(layer: &Layer, found: &mut Problems) {
                 .help("set `removed` only in the stack or environment that owns it"),
         );
     }
-    for (name, help) in [("TF_WORKSPACE", "use the `workspace` key"), ("TF_DATA_DIR", "each layer gets its own, under `.stackctl/`")] {
+    for (name, help) in [
+        ("TF_WORKSPACE", "use the `workspace` key"),
+        ("TF_DATA_DIR", "each layer gets its own, under `.stackctl/`"),
+    ] {
         if let Some(value) = layer.env.get(name) {
             let error = Diagnostic::error(format!("`env` cannot set `{name}`")).code("invalid-value");
             found.push(error.at(&value.span, "").help(help));
@@ -195,17 +236,9 @@ fn glob(item: &Expr, key: &str) -> Result<String> {
     let pattern = item.path_text(key)?;
     match globset::Glob::new(&pattern) {
         Ok(_) => Ok(pattern),
-        Err(cause) => {
-            Err(Diagnostic::error("not a glob").code("invalid-value").at(&item.span, cause.kind().to_string()).into())
-        }
+        Err(cause) => Err(Diagnostic::error("not a glob")
+            .code("invalid-value")
+            .at(&item.span, cause.kind().to_string())
+            .into()),
     }
-}
-
-/// `None` for a file that we cannot read, which the engine may still accept.
-fn read_backend_file(path: &Path) -> Option<BTreeMap<String, Data>> {
-    fn settings(body: &hcl::Body) -> BTreeMap<String, Data> {
-        let attributes = body.attributes.iter().map(|attribute| (attribute.name.clone(), attribute.value.literal()));
-        attributes.chain(body.blocks.iter().map(|block| (block.kind.clone(), Data::Map(settings(&block.body))))).collect()
-    }
-    hcl::File::read(path, hcl::Purpose::Values).ok().map(|file| settings(&file.body))
 }

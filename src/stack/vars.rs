@@ -33,7 +33,8 @@ pub fn flag_value(text: &str, structured: bool, span: &Span) -> Result<Expr> {
 pub fn fill(context: &mut Context, manifest: &Manifest, environment: Option<&Environment>, flags: &[String]) {
     let findings = context.findings;
     let tables = manifest.vars.iter().chain(environment.iter().flat_map(|environment| &environment.vars));
-    let mut written: BTreeMap<&str, &Node> = tables.map(|(name, entry)| (name.as_str(), &*entry.value)).collect();
+    let mut written: BTreeMap<&str, &Node> =
+        tables.map(|(name, entry)| (name.as_str(), &*entry.value)).collect();
     match &manifest.name {
         Some(name) => drop(written.insert(STACK_NAME, name)),
         None => {
@@ -51,7 +52,8 @@ pub fn fill(context: &mut Context, manifest: &Manifest, environment: Option<&Env
         context.vars.insert((*name).to_owned(), Expr::failed(Error(Vec::new()), &node.span));
     }
     let override_var = |context: &mut Context, name: &str, text: &str| {
-        let structured = context.vars.get(name).is_some_and(|old| matches!(old.kind, Kind::List(_) | Kind::Map(_)));
+        let structured =
+            context.vars.get(name).is_some_and(|old| matches!(old.kind, Kind::List(_) | Kind::Map(_)));
         let span = flag_span(format!("--var {name}"));
         let value = findings.keep(flag_value(text, structured, &span));
         context.vars.insert(name.to_owned(), value.unwrap_or_else(|| Expr::failed(Error(Vec::new()), &span)));
@@ -73,7 +75,11 @@ pub fn fill(context: &mut Context, manifest: &Manifest, environment: Option<&Env
 }
 
 /// A var that only `--var` sets is fine so long as the manifest uses it.
-fn split<'a>(flag: &'a str, manifest: &Manifest, written: &BTreeMap<&str, &Node>) -> Result<(&'a str, &'a str)> {
+fn split<'a>(
+    flag: &'a str,
+    manifest: &Manifest,
+    written: &BTreeMap<&str, &Node>,
+) -> Result<(&'a str, &'a str)> {
     let Some((name, text)) = flag.split_once('=') else {
         return Err(Diagnostic::error("`--var` takes NAME=VALUE").code("invalid-flag").into());
     };
@@ -96,13 +102,18 @@ fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec
     let indexes: HashMap<_, _> = vars.iter().enumerate().map(|(index, (name, _))| (*name, index)).collect();
     let mut needs = vec![Vec::new(); vars.len()];
     for (needs, (_, node)) in needs.iter_mut().zip(&vars) {
-        references(node, &mut |reference| needs.extend(var_name(reference).and_then(|name| indexes.get(name))));
+        references(node, &mut |reference| {
+            needs.extend(var_name(reference).and_then(|name| indexes.get(name)))
+        });
     }
     let sorted = graph::sort(&needs);
     for cycle in &sorted.cycles {
         let path: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|index| vars[*index].0).collect();
         let error = Diagnostic::error(format!("vars are built from one another: {}", graph::spell(&path)));
-        let labelled = cycle.iter().take(graph::MOST_SHOWN).fold(error, |error, index| error.at(&vars[*index].1.span, ""));
+        let labelled = cycle
+            .iter()
+            .take(graph::MOST_SHOWN)
+            .fold(error, |error, index| error.at(&vars[*index].1.span, ""));
         context.findings.push(labelled.code("cycle").help("give one of them a plain value"));
     }
     sorted.order.into_iter().map(|index| vars[index]).collect()

@@ -29,6 +29,7 @@ pub struct Draft<'a> {
     pub problems: Problems,
     /// False when a layer that it names could not be read.
     pub complete: bool,
+    pub has_root: bool,
 }
 
 /// What every layer is wired against.
@@ -41,8 +42,9 @@ pub struct Loom<'a> {
 
 impl<'a> Loom<'a> {
     pub fn draft(&self, family: &'a Family, member: &'a Member, folder: Folder) -> Draft<'a> {
-        let Folder { path, engine, root, problems, .. } = folder;
-        let site = |key| Site { context: self.context, key, member: Some(member), families: Some(self.families) };
+        let Folder { path, engine, root, found: has_root, problems } = folder;
+        let site =
+            |key| Site { context: self.context, key, member: Some(member), families: Some(self.families) };
         let mut settings = BTreeMap::from([("path".to_owned(), path)]);
         for (key, entry) in family.written.iter() {
             if !matches!(key.as_str(), "path" | "inputs" | "for_each" | "enabled" | "removed") {
@@ -50,16 +52,33 @@ impl<'a> Loom<'a> {
             }
         }
         let mut inputs = BTreeMap::new();
-        for (name, entry) in family.written.get("inputs").and_then(|entry| entry.value.table()).into_iter().flatten() {
+        for (name, entry) in
+            family.written.get("inputs").and_then(|entry| entry.value.table()).into_iter().flatten()
+        {
             let origin = if entry.section.is_default() { Origin::Default } else { Origin::Layer };
             // A variable may be declared in a file that we cannot read; the engine only warns of a spare one.
-            if origin == Origin::Layer || root.variables.contains_key(name) || !root.unreadable.is_empty() {
-                inputs.insert(name.clone(), Input { expr: site("inputs").fill(&entry.value), span: entry.key.clone(), origin });
+            if origin == Origin::Layer || root.variables.contains_key(name) || !root.is_complete() {
+                inputs.insert(
+                    name.clone(),
+                    Input { expr: site("inputs").fill(&entry.value), span: entry.key.clone(), origin },
+                );
             }
         }
         let settings = Expr { span: family.span.clone(), kind: Kind::Map(settings) };
         let (wirings, edges) = Default::default();
-        let mut draft = Draft { family, member, root, engine, settings, inputs, wirings, edges, problems, complete: true };
+        let mut draft = Draft {
+            family,
+            member,
+            root,
+            engine,
+            settings,
+            inputs,
+            wirings,
+            edges,
+            problems,
+            complete: true,
+            has_root,
+        };
         draft.add_references(self.context.findings);
         self.add_inputs_from(&mut draft);
         self.add_depends_on(&mut draft);
@@ -71,7 +90,8 @@ impl<'a> Loom<'a> {
         let items = draft.settings.get(key).and_then(|list| self.context.findings.keep(list.items(key)));
         let found = items.unwrap_or_default().iter().map(|item| {
             let text = item.text(key)?;
-            let (name, instance) = text.split_once(':').map_or((&*text, None), |(name, key)| (name, Some(key.to_owned())));
+            let (name, instance) =
+                text.split_once(':').map_or((&*text, None), |(name, key)| (name, Some(key.to_owned())));
             let family = self.families.find(name, &item.span, false, self.context.findings)?;
             Ok((family, instance, Spanned { value: text, span: item.span.clone() }))
         });
@@ -85,7 +105,8 @@ impl<'a> Loom<'a> {
             let named = family.named(key.as_deref(), &item.span, self.context.findings);
             // Removed layers are destroyed in order among themselves, and hold no living one back.
             let named = if draft.member.removed { named.ok() } else { draft.problems.keep(named) };
-            let targets = named.unwrap_or_default().iter().filter(|target| draft.member.removed || !target.removed);
+            let targets =
+                named.unwrap_or_default().iter().filter(|target| draft.member.removed || !target.removed);
             let edge = |to| Edge { to, kind: EdgeKind::DependsOn, span: item.span.clone() };
             draft.edges.extend(targets.filter_map(|target| target.id).map(edge));
         }
@@ -104,13 +125,21 @@ impl<'a> Loom<'a> {
             let targets = if draft.member.removed { targets.ok() } else { draft.problems.keep(targets) };
             let Some(targets) = targets.filter(|targets| !targets.is_empty()) else { continue };
             let ids: Vec<LayerId> = targets.iter().filter_map(|target| target.id).collect();
-            draft.edges.extend(ids.iter().map(|to| Edge { to: *to, kind: EdgeKind::InputsFrom, span: item.span.clone() }));
-            let Some(roots) = ids.iter().map(|id| self.roots[id.0].as_deref()).collect::<Option<Vec<_>>>() else {
+            draft.edges.extend(ids.iter().map(|to| Edge {
+                to: *to,
+                kind: EdgeKind::InputsFrom,
+                span: item.span.clone(),
+            }));
+            let Some(roots) = ids.iter().map(|id| self.roots[id.0].as_deref()).collect::<Option<Vec<_>>>()
+            else {
                 draft.complete = false;
                 continue;
             };
             let root = Arc::clone(&draft.root);
-            let shared = root.variables.keys().filter(|name| roots.iter().all(|root| root.outputs.contains_key(*name)));
+            let shared = root
+                .variables
+                .keys()
+                .filter(|name| roots.iter().all(|root| root.outputs.contains_key(*name)));
             let mut wired = 0;
             for name in shared {
                 if let Some(first) = offered.get(name).filter(|first| first.value != item.value) {
@@ -121,7 +150,10 @@ impl<'a> Loom<'a> {
                     if draft.problems.keep(findings.spend_on_copy(&expr)).is_none() {
                         return;
                     }
-                    draft.inputs.insert(name.clone(), Input { expr, span: item.span.clone(), origin: Origin::InputsFrom });
+                    draft.inputs.insert(
+                        name.clone(),
+                        Input { expr, span: item.span.clone(), origin: Origin::InputsFrom },
+                    );
                     offered.insert(name.clone(), item.clone());
                     wired += 1;
                 }
@@ -145,12 +177,20 @@ impl Draft<'_> {
         let others = [("env", false), ("ready", true)].into_iter();
         let others = others.filter_map(|(key, own)| Some((self.settings.get(key)?, key, own)));
         let hooks = HookPoint::ALL.into_iter().filter_map(|point| {
-            Some((self.settings.get("hooks")?.get(point.name())?, point.name(), point >= HookPoint::AfterApply))
+            Some((
+                self.settings.get("hooks")?.get(point.name())?,
+                point.name(),
+                point >= HookPoint::AfterApply,
+            ))
         });
         for (expr, key, may_use_own) in inputs.chain(others).chain(hooks) {
             for reference in expr.references() {
                 if Some(reference.layer) != self.member.id {
-                    self.edges.push(Edge { to: reference.layer, kind: EdgeKind::Reference, span: reference.span });
+                    self.edges.push(Edge {
+                        to: reference.layer,
+                        kind: EdgeKind::Reference,
+                        span: reference.span,
+                    });
                 } else if !may_use_own {
                     findings.push(
                         Diagnostic::error(format!("`{}` uses its own output in `{key}`", self.family.name))
@@ -166,16 +206,22 @@ impl Draft<'_> {
     /// The edge of a wire that is overridden stays: the order of layers never depends on a flag.
     fn override_input(&mut self, name: &str, text: &str, span: &Span, findings: &Findings) -> Result<()> {
         let variable = self.root.variables.get(name);
-        if variable.is_none() && self.root.unreadable.is_empty() && self.root.dir.is_dir() {
+        if variable.is_none() && self.has_root && self.root.is_complete() {
             let message = format!("`{}` has no variable `{name}` for `--input` to set", self.family.name);
             let error = Diagnostic::error(message).code("unknown-variable");
             return Err(findings.suggest(error, name, self.root.variables.keys().map(String::as_str)).into());
         }
         let structured = match variable.and_then(|variable| variable.ty.as_ref()) {
             Some(ty) if *ty != Type::Any => ty.is_structured(),
-            _ => self.inputs.get(name).is_some_and(|old| matches!(old.expr.kind, Kind::List(_) | Kind::Map(_))),
+            _ => {
+                self.inputs.get(name).is_some_and(|old| matches!(old.expr.kind, Kind::List(_) | Kind::Map(_)))
+            }
         };
-        let input = Input { expr: vars::flag_value(text, structured, span)?, span: span.clone(), origin: Origin::CommandLine };
+        let input = Input {
+            expr: vars::flag_value(text, structured, span)?,
+            span: span.clone(),
+            origin: Origin::CommandLine,
+        };
         self.inputs.insert(name.to_owned(), input);
         Ok(())
     }
@@ -196,7 +242,12 @@ impl Draft<'_> {
 }
 
 /// Applies one `--input LAYER.NAME=VALUE`. A layer's name stands for all its instances.
-pub fn override_input(flag: &str, families: &Families, drafts: &mut [Draft], findings: &Findings) -> Result<()> {
+pub fn override_input(
+    flag: &str,
+    families: &Families,
+    drafts: &mut [Draft],
+    findings: &Findings,
+) -> Result<()> {
     let parts = flag.split_once('=').and_then(|(target, text)| Some((target.rsplit_once('.')?, text)));
     let Some(((layer, name), text)) = parts else {
         return Err(Diagnostic::error("`--input` takes LAYER.NAME=VALUE").code("invalid-flag").into());
@@ -206,7 +257,8 @@ pub fn override_input(flag: &str, families: &Families, drafts: &mut [Draft], fin
     let members = families.find(family, &span, false, findings)?.named(key, &span, findings)?;
     let ids: Vec<_> = members.iter().filter_map(|member| member.id).collect();
     if ids.is_empty() {
-        let error = Diagnostic::error(format!("`{layer}` is not enabled, so `--input` cannot set its `{name}`"));
+        let error =
+            Diagnostic::error(format!("`{layer}` is not enabled, so `--input` cannot set its `{name}`"));
         return Err(error.code("absent-layer").into());
     }
     ids.into_iter().try_for_each(|id| drafts[id.0].override_input(name, text, &span, findings))

@@ -1,0 +1,95 @@
+//! Matching a root's reads of other states to the layers that own those states.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::expr::{BeforeRun, Expr, Scope};
+use super::layer::Layer;
+use super::location::{Location, Place};
+use super::{LayerId, Stack};
+use crate::base::diagnostic::Span;
+use crate::base::value::{Data, Value};
+use crate::inspect::RemoteTarget;
+
+#[derive(Clone, Debug)]
+pub struct RemoteRead {
+    /// Without an instance key: a read with `for_each` or `count` comes once for each instance.
+    pub address: String,
+    pub key: Option<Data>,
+    /// `None` where the state is no layer's, or cannot be told.
+    pub layer: Option<LayerId>,
+    pub span: Span,
+}
+
+/// Every output is unknown.
+struct Unapplied;
+
+impl Scope for Unapplied {
+    fn env(&self, name: &str) -> Option<String> {
+        BeforeRun.env(name)
+    }
+
+    fn output(&self, _: LayerId, _: &str) -> Option<Value> {
+        Some(Value::unknown())
+    }
+}
+
+impl Stack {
+    pub fn remote_reads(&self, id: LayerId) -> Vec<RemoteRead> {
+        let layer = &self[id];
+        if layer.root.remote_states.is_empty() {
+            return Vec::new();
+        }
+        let (var_files, workspace) = match layer.settings() {
+            Ok(settings) => (settings.var_files.as_slice(), Data::String(settings.workspace.clone())),
+            Err(_) => (&[][..], Value::unknown().data),
+        };
+        let targets = layer.root.remote_targets(&known_variables(layer), var_files, workspace);
+        let read = |target: RemoteTarget| RemoteRead {
+            layer: self.owner(layer, &target),
+            address: target.address,
+            key: target.key,
+            span: target.span,
+        };
+        targets.into_iter().map(read).collect()
+    }
+
+    fn owner(&self, reader: &Layer, target: &RemoteTarget) -> Option<LayerId> {
+        let (Some(kind), Data::Map(settings)) = (&target.backend, &target.config) else { return None };
+        let workspace = &target.workspace.to_text()?;
+        let place = Place { kind, settings, workspace, layer: reader, stack_dir: &self.dir };
+        let identity = Location::of(&place).identity;
+        *self.by_location.get_or_init(|| self.owners()).get(&identity)?
+    }
+
+    /// Of layers that share a state, the one that writes it. `None` where there are several.
+    fn owners(&self) -> HashMap<String, Option<LayerId>> {
+        let mut owners = HashMap::new();
+        let (readers, writers): (Vec<_>, Vec<_>) = self.ids().partition(|id| self[*id].read_only);
+        for id in writers.into_iter().chain(readers) {
+            let Some(location) = self[id].location().filter(|location| location.is_complete()) else {
+                continue;
+            };
+            let owner = owners.entry(location.identity.clone()).or_insert(Some(id));
+            if *owner != Some(id) && !self[id].read_only {
+                *owner = None;
+            }
+        }
+        owners
+    }
+}
+
+/// `TF_VAR_` gives way to every var file, so it is trusted only where there is none.
+fn known_variables(layer: &Layer) -> BTreeMap<String, Data> {
+    let value = |expr: &Expr| expr.evaluate(&Unapplied).unwrap_or_else(|_| Value::unknown()).data;
+    let has_files = !layer.root.auto_files.is_empty() || layer.written.contains_key("var_files");
+    let mut variables = BTreeMap::new();
+    for name in layer.root.variables.keys() {
+        let variable = format!("TF_VAR_{name}");
+        let given =
+            layer.env.get(&variable).map(value).or_else(|| BeforeRun.env(&variable).map(Data::String));
+        variables
+            .extend(given.map(|data| (name.clone(), if has_files { Value::unknown().data } else { data })));
+    }
+    variables.extend(layer.inputs.iter().map(|(name, input)| (name.clone(), value(&input.expr))));
+    variables
+}

@@ -1,1 +1,80 @@
-//! `stackctl check`.
+//! `stackctl check`
+
+use serde::Serialize;
+
+use super::global::Global;
+use super::load;
+use crate::base::diagnostic::{Context, Error, Result};
+use crate::check::{self, Checked};
+use crate::manifest::Manifest;
+use crate::report::{self, count};
+
+const FORMAT: u32 = 1;
+
+/// Find mistakes in the manifest and the wiring, with no engine and no network
+///
+/// Without `-e`, every environment is checked.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  stackctl check --strict")]
+pub struct Args {
+    /// Fail on warnings too
+    #[arg(long)]
+    pub strict: bool,
+
+    /// Print the findings as one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Serialize)]
+struct Document<'a, Finding> {
+    format: u32,
+    exit_code: u8,
+    environments: &'a [String],
+    layers: usize,
+    errors: Vec<Finding>,
+    warnings: Vec<Finding>,
+}
+
+pub fn run(global: &Global, args: &Args) -> Result<u8> {
+    let checked = match Manifest::load(global.file.as_deref()) {
+        Ok(manifest) => check::everything(&manifest, &load::options(global, &[])),
+        Err(Error(findings)) => Checked { findings, ..Checked::default() },
+    };
+    let (errors, warnings): (Vec<_>, Vec<_>) = checked.findings.iter().partition(|found| found.is_error());
+    let exit_code = u8::from(!errors.is_empty() || (args.strict && !warnings.is_empty()));
+    if args.json {
+        let document = Document {
+            format: FORMAT,
+            exit_code,
+            environments: &checked.environments,
+            layers: checked.layers,
+            errors: errors.into_iter().map(report::diagnostic_json).collect(),
+            warnings: warnings.into_iter().map(report::diagnostic_json).collect(),
+        };
+        let json =
+            serde_json::to_string_pretty(&document).context(|| "cannot write the findings".to_owned())?;
+        report::print_raw(&(json + "\n"))?;
+    } else {
+        report::print_diagnostics(&checked.findings);
+        report::print(&summary(&checked, errors.len(), warnings.len(), args.strict))?;
+    }
+    Ok(exit_code)
+}
+
+fn summary(checked: &Checked, errors: usize, warnings: usize, strict: bool) -> String {
+    let verdict = match (errors, warnings) {
+        (0, 0) => "no problems".to_owned(),
+        (0, _) if strict => format!("{}, which `--strict` does not allow", count(warnings, "warning")),
+        (0, _) => count(warnings, "warning"),
+        (_, 0) => count(errors, "error"),
+        _ => format!("{} and {}", count(errors, "error"), count(warnings, "warning")),
+    };
+    let layers = count(checked.layers, "layer");
+    match &checked.environments[..] {
+        _ if checked.layers == 0 => format!("found {verdict}\n"),
+        [] => format!("checked {layers}: {verdict}\n"),
+        [only] => format!("checked {layers} in `{only}`: {verdict}\n"),
+        all => format!("checked {layers} in {}: {verdict}\n", count(all.len(), "environment")),
+    }
+}

@@ -157,10 +157,19 @@ fn is_state(name: &str) -> bool {
 
 /// Saved plans and reports may have any name, so they are told by how they begin.
 fn is_written_by_a_run(path: &Path) -> bool {
+    // Without white space.
+    const OPENINGS: [&str; 4] =
+        ["stackctl-plan", "{\"format\":1,\"command\":", "###stackctl", "age-encryption.org/"];
+    const TITLES: [&str; 2] = ["<title>stackctl", "<testsuitesname=\"stackctl\""];
     let mut start = Vec::new();
     let read = open(path).is_some_and(|file| file.take(512).read_to_end(&mut start).is_ok());
     let start: String = String::from_utf8_lossy(&start).split_whitespace().collect();
-    read && ["{\"format\":1,\"command\":"].iter().any(|mark| start.contains(mark))
+    // An encrypted plan looks like any file that `age` wrote, but for the name that those are given.
+    let is_secret = path.extension().is_some_and(|extension| extension == "age")
+        && !path.file_name().unwrap_or_default().to_string_lossy().contains("plan");
+    read && !is_secret
+        && (OPENINGS.iter().any(|mark| start.starts_with(mark))
+            || TITLES.iter().any(|mark| start.contains(mark)))
 }
 
 /// A glob as the folder that its plain part names, and a matcher for what is below. A pattern that

@@ -113,6 +113,11 @@ impl Roots {
         Ok(root)
     }
 
+    /// Offers a root that was read earlier.
+    pub fn remember(&mut self, root: &Arc<Root>) {
+        self.roots.entry((root.dir.clone(), root.flavor)).or_insert_with(|| Arc::clone(root));
+    }
+
     fn read_afresh(&mut self, dir: &Path, flavor: Flavor) -> Result<Root> {
         let module = self.module(dir, flavor).context(|| format!("cannot read `{}`", shown(dir)))?;
         Ok(Root::new(module, flavor, self))

@@ -1,0 +1,62 @@
+//! Keeps each finding once, however many instances and environments share it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::environments::Sample;
+use crate::base::diagnostic::Diagnostic;
+
+const MOST_NAMED: usize = 5;
+
+/// Sorts as the files do.
+type Identity = (Option<(PathBuf, usize)>, String);
+
+#[derive(Default)]
+pub struct Findings(BTreeMap<Identity, (Diagnostic, Vec<String>)>);
+
+impl Findings {
+    pub fn add(&mut self, sample: &Sample, found: impl IntoIterator<Item = Diagnostic>) {
+        for finding in found {
+            let environments = self.keep(finding);
+            if environments.last() != sample.label.as_ref() {
+                environments.extend(sample.label.clone());
+            }
+        }
+    }
+
+    fn keep(&mut self, finding: Diagnostic) -> &mut Vec<String> {
+        let place =
+            finding.labels.first().map(|label| (label.span.file.path.clone(), label.span.range.start));
+        &mut self.0.entry((place, finding.message.clone())).or_insert((finding, Vec::new())).1
+    }
+
+    /// A finding that holds in only some of the `checked` environments says which.
+    pub fn finish(mut self, across_environments: Vec<Diagnostic>, checked: usize) -> Vec<Diagnostic> {
+        for finding in across_environments {
+            self.keep(finding);
+        }
+        let placed = |(finding, environments): (Diagnostic, Vec<String>)| match environments.len() {
+            count if count == 0 || count == checked => finding,
+            1 => finding.note(format!("in environment `{}`", environments[0])),
+            _ => finding.note(format!(
+                "in environments {}",
+                listed(environments.iter().map(|name| format!("`{name}`")))
+            )),
+        };
+        self.0.into_values().map(placed).collect()
+    }
+}
+
+/// "a, b and c", cut short when long.
+pub fn listed(names: impl IntoIterator<Item = String>) -> String {
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(MOST_NAMED).collect();
+    if let more @ 1.. = names.count() {
+        shown.push(format!("{more} more"));
+    }
+    match shown.split_last() {
+        Some((last, [])) => last.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+        None => String::new(),
+    }
+}

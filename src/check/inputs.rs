@@ -1,0 +1,202 @@
+//! The downstream end of each wire: a layer's inputs against its root's variables.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::conversion::mismatch;
+use super::layer::Checker;
+use crate::base::diagnostic::{Diagnostic, nearest};
+use crate::base::paths::shown;
+use crate::base::types::Type;
+use crate::base::value::Data;
+use crate::hcl;
+use crate::inspect::{VarFile, Variable};
+use crate::stack::{Expr, HookPoint, Input, Kind, Layer, LayerId, Origin};
+
+impl<'a> Checker<'a> {
+    pub fn inputs(&mut self, id: LayerId) {
+        let layer = &self.stack[id];
+        if layer.read_only {
+            return;
+        }
+        let (files, has_all_files) = self.var_files(layer);
+        // A misspelt input is one mistake, not also a variable that nothing sets.
+        let mut meant = HashSet::new();
+        for (name, input) in &layer.inputs {
+            match layer.root.variables.get(name) {
+                // An override file that we cannot read may change the variable.
+                Some(variable) if layer.root.is_complete() => {
+                    self.fits_type(layer, name, input, variable);
+                    self.keeps_secret(layer, name, input, variable);
+                }
+                Some(_) => {}
+                None => meant.extend(self.unknown_variable(layer, name, input)),
+            }
+            self.also_in_files(layer, name, input, &files);
+        }
+        if !has_all_files || !layer.sound || !layer.root.is_complete() || self.may_be_set_during_a_run(id) {
+            return;
+        }
+        for (name, variable) in layer.root.variables.iter().filter(|(_, variable)| variable.required) {
+            let exported = format!("TF_VAR_{name}");
+            let is_set = layer.inputs.contains_key(name)
+                || files.iter().any(|file| file.values.contains_key(name))
+                || layer.env.contains_key(&exported)
+                || std::env::var_os(&exported).is_some();
+            if !is_set && !meant.contains(name.as_str()) {
+                self.unset_variable(id, name, variable);
+            }
+        }
+    }
+
+    /// The auto files and var files that could be read, and whether that is all of them.
+    fn var_files(&mut self, layer: &Layer) -> (Vec<Arc<VarFile>>, bool) {
+        let named = layer.settings().map(|settings| &settings.var_files[..]);
+        let mut has_all = named.is_ok() || layer.key_span("var_files").is_none();
+        let mut files = layer.root.auto_files.clone();
+        // One that is not there is for a hook to write.
+        for path in named.unwrap_or_default().iter().filter(|path| path.exists()) {
+            files.push(Arc::clone(
+                self.var_files.entry(path.clone()).or_insert_with(|| Arc::new(VarFile::read(path))),
+            ));
+        }
+        for warning in files.iter().filter_map(|file| file.unreadable.clone()) {
+            self.found.push(warning);
+            has_all = false;
+        }
+        (files, has_all)
+    }
+
+    /// `env_command` may give a `TF_VAR_`, and a hook that runs before the plan may write a var file.
+    fn may_be_set_during_a_run(&self, id: LayerId) -> bool {
+        let layer = &self.stack[id];
+        layer.env_command.is_some()
+            || layer.hooks.keys().any(|point| *point <= HookPoint::BeforePlan)
+            || layer.edges.iter().any(|edge| self.stack[edge.to].hooks.contains_key(&HookPoint::AfterApply))
+    }
+
+    /// Gives the variable that was likely meant.
+    fn unknown_variable(&mut self, layer: &'a Layer, name: &str, input: &Input) -> Option<&'a str> {
+        if input.origin != Origin::Layer || !layer.root.is_complete() {
+            return None;
+        }
+        let variables = &layer.root.variables;
+        let near = self.may_suggest().then(|| nearest(name, variables.keys().map(String::as_str))).flatten();
+        let mut error = Diagnostic::error(format!("`{}` has no variable `{name}`", layer.family()))
+            .code("unknown-variable")
+            .at(&input.span, "set here")
+            .help(format!(
+                "remove the input, or add `variable \"{name}\"` to a file in `{}`",
+                shown(&layer.dir)
+            ));
+        if let Some(near) = near {
+            error = error.at(&variables[near].span, "a similar variable").suggest(name, [near]);
+        }
+        self.lacks(layer, error);
+        near
+    }
+
+    fn unset_variable(&mut self, id: LayerId, name: &str, variable: &Variable) {
+        let (stack, layer) = (self.stack, &self.stack[id]);
+        let error = Diagnostic::error(format!("nothing sets the variable `{name}` of `{}`", layer.family()))
+            .code("unset-variable")
+            .at(&variable.span, "this has no default")
+            .at(&layer.span, "");
+        let offer = |other: LayerId| Some((&stack[other], stack[other].root.outputs.get_key_value(name)?));
+        let near = |other: LayerId| {
+            let outputs = &stack[other].root.outputs;
+            Some((&stack[other], outputs.get_key_value(nearest(name, outputs.keys().map(String::as_str))?)?))
+        };
+        let found = self.may_suggest().then(|| {
+            let dependents = stack.all_dependents(&[id]);
+            let others = stack
+                .ids()
+                .filter(|other| stack[*other].family() != layer.family() && !dependents.contains(other));
+            let upstreams = stack.upstreams(id);
+            upstreams
+                .iter()
+                .copied()
+                .chain(others)
+                .find_map(offer)
+                .or_else(|| upstreams.into_iter().find_map(near))
+        });
+        self.found.push(match found.flatten() {
+            Some((other, (output, declared))) => error
+                .at(&declared.span, format!("`{}` has this output", other.family()))
+                .help(format!("to wire it, add `inputs.{name} = \"${{{}.{output}}}\"`", other.family())),
+            None => error.help(format!("set it in `inputs`, in a var file, or with `TF_VAR_{name}`")),
+        });
+    }
+
+    fn fits_type(&mut self, layer: &Layer, name: &str, input: &Input, variable: &Variable) {
+        let Some(ty) = &variable.ty else { return };
+        let Some(found) = mismatch(&shape(&input.expr), ty) else { return };
+        // The input's line would show the secret.
+        let place = if variable.sensitive || variable.ephemeral { &layer.span } else { &input.span };
+        let message = format!("the input `{name}` of `{}` cannot be the variable's type", layer.family());
+        self.found.push(
+            Diagnostic::error(message)
+                .code("wrong-type")
+                .at(place, format!("`{name}{}` {}", found.path, found.why))
+                .at(&variable.span, format!("this takes `{}`", hcl::type_constraint(ty)))
+                .help("change the value, or the variable's `type`"),
+        );
+    }
+
+    fn keeps_secret(&mut self, layer: &Layer, name: &str, input: &Input, variable: &Variable) {
+        if variable.sensitive || variable.ephemeral {
+            return;
+        }
+        for reference in input.expr.references() {
+            let upstream = &self.stack[reference.layer];
+            let Some(output) = upstream.root.outputs.get(&reference.output).filter(|output| output.sensitive)
+            else {
+                continue;
+            };
+            self.found.push(
+                Diagnostic::warning(format!(
+                    "the sensitive output `{}.{}` goes to the variable `{name}` of `{}`, which is not sensitive",
+                    upstream.family(),
+                    reference.output,
+                    layer.family()
+                ))
+                .code("sensitive-wire")
+                .at(&reference.span, "wired here")
+                .at(&output.span, "sensitive")
+                .at(&variable.span, "not sensitive")
+                .note("stackctl masks the value, but cannot mask what the root derives from it")
+                .help("add `sensitive = true` to the variable"),
+            );
+        }
+    }
+
+    fn also_in_files(&mut self, layer: &Layer, name: &str, input: &Input, files: &[Arc<VarFile>]) {
+        for file in
+            files.iter().filter(|file| file.values.contains_key(name) && !input.expr.references().is_empty())
+        {
+            let message = format!(
+                "the variable `{name}` of `{}` is wired, and also set in `{}`",
+                layer.family(),
+                shown(&file.path)
+            );
+            self.found.push(
+                Diagnostic::warning(message)
+                    .code("also-in-var-file")
+                    .at(&input.span, "this wins")
+                    .help("remove it from the file, where it has no effect"),
+            );
+        }
+    }
+}
+
+/// As much of an input's value as is known before a run.
+fn shape(expr: &Expr) -> Data {
+    match &expr.kind {
+        Kind::List(items) => Data::List(items.iter().map(shape).collect()),
+        Kind::Map(entries) => {
+            Data::Map(entries.iter().map(|(key, item)| (key.clone(), shape(item))).collect())
+        }
+        Kind::Output(_) | Kind::Failed(_) => hcl::unknown(),
+        _ => expr.constant().unwrap_or(Data::Unknown { ty: Type::String, not_null: true }),
+    }
+}

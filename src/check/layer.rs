@@ -1,0 +1,137 @@
+//! The checks on one environment's layers, and those on a layer's root.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::providers;
+use crate::base::diagnostic::{Diagnostic, Severity};
+use crate::base::paths::shown;
+use crate::inspect::{Flavor, Root, VarFile};
+use crate::stack::{HookPoint, Layer, LayerId, Stack};
+
+/// Each suggestion looks at every name.
+const MOST_SUGGESTIONS: usize = 200;
+
+pub struct Checker<'a> {
+    pub stack: &'a Stack,
+    pub found: Vec<Diagnostic>,
+    pub var_files: HashMap<PathBuf, Arc<VarFile>>,
+    /// Pairs of a layer and one that it is known to come after.
+    pub ordered: HashSet<(LayerId, LayerId)>,
+    roots_seen: HashSet<(*const Root, bool)>,
+    suggestions: usize,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(stack: &'a Stack) -> Self {
+        let (found, var_files, ordered, roots_seen) = Default::default();
+        Self { stack, found, var_files, ordered, roots_seen, suggestions: 0 }
+    }
+
+    pub fn check(mut self, layers: &[LayerId]) -> Vec<Diagnostic> {
+        for &id in layers {
+            let layer = &self.stack[id];
+            self.outputs_exist(layer);
+            if layer.has_folder() && self.has_configuration(layer) {
+                self.root(layer);
+                self.backend(layer);
+                self.inputs(id);
+                self.inputs_from(layer);
+                self.remote_reads(id);
+            }
+        }
+        self.found
+    }
+
+    pub fn may_suggest(&mut self) -> bool {
+        self.suggestions += 1;
+        self.suggestions <= MOST_SUGGESTIONS
+    }
+
+    /// For an error that `layer`'s root lacks something, which a hook may yet write.
+    pub fn lacks(&mut self, layer: &Layer, error: Diagnostic) {
+        self.found.push(match layer.hooks.keys().find(|point| **point <= HookPoint::BeforePlan) {
+            Some(point) => Diagnostic { severity: Severity::Warning, ..error }.note(format!(
+                "only a warning, since the `{}` hook of `{}` may write it",
+                point.name(),
+                layer.family()
+            )),
+            None => error,
+        });
+    }
+
+    fn has_configuration(&mut self, layer: &Layer) -> bool {
+        let root = &layer.root;
+        // Local state can be read and destroyed with no configuration.
+        if !root.module.files.is_empty() || !root.is_complete() || layer.read_only || layer.removed {
+            return true;
+        }
+        let for_tofu =
+            Root::read(&root.dir, Flavor::OpenTofu).is_ok_and(|root| !root.module.files.is_empty());
+        let message =
+            format!("the folder of `{}` has no `.tf` files: `{}`", layer.family(), shown(&root.dir));
+        let help = if for_tofu {
+            "only OpenTofu reads `.tofu` files: set `engine = \"tofu\"`"
+        } else {
+            "set `path` to the folder of a root module"
+        };
+        self.lacks(layer, Diagnostic::error(message).code("empty-root").at(&layer.span, "").help(help));
+        false
+    }
+
+    fn root(&mut self, layer: &Layer) {
+        let root = &layer.root;
+        if !self.roots_seen.insert((Arc::as_ptr(root), layer.read_only)) {
+            return;
+        }
+        self.found.extend(root.unreadable.iter().cloned());
+        if layer.read_only {
+            return;
+        }
+        self.found.extend(providers::self_configured(root));
+        if let Some(backend) =
+            root.backend.as_ref().filter(|backend| matches!(&*backend.kind, "cloud" | "remote"))
+        {
+            self.found.push(
+                Diagnostic::warning(format!(
+                    "`{}` may run remotely, where its inputs and `env` do not follow",
+                    shown(&root.dir)
+                ))
+                .code("remote-execution")
+                .at(&backend.span, "")
+                .help("set the workspace's execution mode to local, so that it only stores the state"),
+            );
+        }
+    }
+
+    fn backend(&mut self, layer: &Layer) {
+        let root = &layer.root;
+        if root.backend.as_ref().is_some_and(|backend| backend.kind != "cloud") || !root.is_complete() {
+            return;
+        }
+        let is_set = |key: &&str| {
+            layer.written.get(*key).is_some_and(|entry| {
+                entry.value.table().map_or(!entry.value.items().is_empty(), |table| !table.is_empty())
+            })
+        };
+        let Some(key) = ["backend", "backend_files"].into_iter().find(is_set) else { return };
+        // The layer's header is quoted, since the line with the settings may hold a password.
+        let error =
+            Diagnostic::error(format!("`{}` has `{key}`, but its root has no backend block", layer.family()))
+                .code("no-backend-block")
+                .at(&layer.span, "");
+        let error = match &root.backend {
+            Some(cloud) => error
+                .at(&cloud.span, "this takes no backend settings")
+                .help(format!("remove `{key}`, and choose the workspace with `workspace`")),
+            None => error
+                .note("the engine would ignore the settings, and keep the state in `terraform.tfstate`")
+                .help(format!(
+                    "add `terraform {{ backend \"TYPE\" {{}} }}` to a file in `{}`, or remove `{key}`",
+                    shown(&root.dir)
+                )),
+        };
+        self.lacks(layer, error);
+    }
+}

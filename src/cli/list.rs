@@ -1,1 +1,75 @@
-//! `stackctl list`.
+//! `stackctl list`
+
+use serde::Serialize;
+
+use super::global::Global;
+use super::load::{self, Select};
+use crate::base::diagnostic::{Context, Result};
+use crate::report;
+use crate::stack::{LayerId, Stack};
+
+/// List the selected layers in the order that they are applied, one name a line
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stackctl list --changed-since origin/main --json")]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// Print one line of JSON, fit for the `include` of a GitHub job matrix
+    #[arg(long)]
+    json: bool,
+}
+
+/// A layer as `list` and `graph` give it in JSON.
+#[derive(Serialize)]
+pub struct Listed<'a> {
+    name: &'a str,
+    /// Relative to the manifest.
+    path: String,
+    description: Option<&'a str>,
+    tags: &'a [String],
+    depends_on: Vec<&'a str>,
+    read_only: bool,
+    removed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a String>,
+}
+
+impl<'a> Listed<'a> {
+    pub fn new(stack: &'a Stack, id: LayerId, reason: Option<&'a String>) -> Self {
+        let layer = &stack[id];
+        let path = pathdiff::diff_paths(&layer.dir, &stack.dir).unwrap_or_else(|| layer.dir.clone());
+        Self {
+            name: &layer.name,
+            path: if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() },
+            description: layer.description.as_deref(),
+            tags: &layer.tags,
+            depends_on: stack
+                .upstreams(id)
+                .into_iter()
+                .map(|upstream| stack[upstream].name.as_str())
+                .collect(),
+            read_only: layer.read_only,
+            removed: layer.removed,
+            reason,
+        }
+    }
+}
+
+pub fn run(global: &Global, args: &Args) -> Result<u8> {
+    let (_, stack, selection) = load::to_show(global, &args.select)?;
+    let ids = selection.layers.iter().copied();
+    if args.json {
+        let layers: Vec<_> = ids.map(|id| Listed::new(&stack, id, selection.reasons.get(&id))).collect();
+        let json = serde_json::to_string(&layers).context(|| "cannot write JSON".to_owned())?;
+        report::print_raw(&format!("{json}\n"))?;
+        return Ok(0);
+    }
+    if !global.quiet {
+        for (id, reason) in &selection.reasons {
+            report::note(&format!("{}: {}\n", stack[*id].name, report::clean(reason)));
+        }
+    }
+    report::print_raw(&ids.map(|id| format!("{}\n", stack[id].name)).collect::<String>())?;
+    Ok(0)
+}

@@ -1,8 +1,9 @@
 //! From the command line to a stack, and to the layers selected in it.
 
 use super::global::Global;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Error, Result};
 use crate::manifest::Manifest;
+use crate::report;
 use crate::stack::{Filter, Options, Selection, Stack};
 
 pub fn options(global: &Global, inputs: &[String]) -> Options {
@@ -22,6 +23,21 @@ pub fn stack(global: &Global, inputs: &[String]) -> Result<(Manifest, Stack)> {
     Ok((manifest, stack))
 }
 
+/// For the commands that show layers and run nothing. It prints the warnings.
+pub fn to_show(global: &Global, select: &Select) -> Result<(Manifest, Stack, Selection)> {
+    let (manifest, stack) = stack(global, &[])?;
+    let selection = select.resolve(&manifest, &stack)?;
+    let missing = selection.layers.iter().flat_map(|id| stack[*id].missing());
+    let mut missing: Vec<_> = missing.filter(|error| error.code == Some("missing-folder")).cloned().collect();
+    missing.dedup();
+    Error::unless_empty(missing)?;
+    report::print_diagnostics(&[stack.warnings.as_slice(), &selection.warnings].concat());
+    if selection.layers.is_empty() && !global.quiet {
+        report::note("no layer is selected\n");
+    }
+    Ok((manifest, stack, selection))
+}
+
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Select {
     /// Layers by name or glob; `web` means all its instances [default: all]
@@ -36,7 +52,8 @@ pub struct Select {
     #[arg(long, value_name = "LAYER", help_heading = "Selection")]
     pub exclude: Vec<String>,
 
-    #[arg(skip)]
+    /// Only layers that differ from this git revision, and their dependents
+    #[arg(long, value_name = "REF", help_heading = "Selection")]
     pub changed_since: Option<String>,
 
     /// Add all that the selected layers depend on
@@ -49,12 +66,13 @@ pub struct Select {
 }
 
 impl Select {
-    pub fn resolve(&self, _: &Manifest, stack: &Stack) -> Result<Selection> {
+    pub fn resolve(&self, manifest: &Manifest, stack: &Stack) -> Result<Selection> {
+        let changed = self.changed_since.as_ref().map(|revision| stack.changed_since(manifest, revision));
         stack.select(Filter {
             names: &self.layers,
             tags: &self.tags,
             exclude: &self.exclude,
-            changed: None,
+            changed: changed.transpose()?,
             with_upstream: self.with_upstream,
             with_downstream: self.with_downstream,
         })

@@ -207,6 +207,13 @@ fn declared_twice(name: &str, first: &Entry, again: &Entry) -> Diagnostic {
         .help("rename one of the two")
 }
 
+/// A key as TOML needs it written.
+pub fn spell_key(key: &str) -> String {
+    let bare =
+        !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    if bare { key.to_owned() } else { serde_json::Value::from(key).to_string() }
+}
+
 pub fn is_layer_name(name: &str) -> bool {
     is_label(name) && !name.contains('.') && !name.starts_with('-') && !RESERVED.contains(&name)
 }

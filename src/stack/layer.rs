@@ -11,7 +11,7 @@ use super::LayerId;
 use super::command::{CommandSpec, GateSpec};
 use super::expr::{Expr, Kind, OutputRef};
 use super::location::Location;
-use crate::base::diagnostic::{Diagnostic, Result, Span, Spanned};
+use crate::base::diagnostic::{Diagnostic, Error, Result, Span, Spanned};
 use crate::base::digest::digest;
 use crate::base::value::Value;
 use crate::inspect::Root;
@@ -46,8 +46,12 @@ pub struct Layer {
     /// The settings after merging, as written.
     pub written: Arc<Table>,
     pub(super) filled: Expr,
-    pub(super) location: Option<Location>,
-    pub(super) settings: Result<Settings>,
+    /// As far as they could be read.
+    pub(super) settings: Settings,
+    /// Why `settings` are not all there.
+    pub(super) unsettled: Option<Error>,
+    /// Whether all that places the state is there.
+    pub(super) placed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -101,7 +105,7 @@ pub struct Retry {
 }
 
 /// What the engine is started with.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// From the flag, the variable or the key, in that order. A path is absolute.
     pub engine: Option<Spanned<String>>,
@@ -164,17 +168,17 @@ impl Layer {
     /// Fails on an unset `${env.X}` or a missing folder or file, which matter only to a run that
     /// needs this layer.
     pub fn settings(&self) -> Result<&Settings> {
-        self.settings.as_ref().map_err(Clone::clone)
+        self.unsettled.clone().map_or(Ok(&self.settings), Err)
     }
 
     /// Known even when some unrelated setting is not.
     pub fn location(&self) -> Option<&Location> {
-        self.location.as_ref()
+        self.placed.then_some(&self.settings.location)
     }
 
     /// The errors about a folder or file that is not there.
     pub fn missing(&self) -> impl Iterator<Item = &Diagnostic> {
-        let errors = self.settings.as_ref().err().into_iter().flat_map(|error| &error.0);
+        let errors = self.unsettled.iter().flat_map(|error| &error.0);
         errors.filter(|error| matches!(error.code, Some("missing-folder" | "missing-file")))
     }
 

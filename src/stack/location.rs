@@ -12,7 +12,7 @@ use super::layer::Layer;
 use crate::base::digest::digest;
 use crate::base::value::Data;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
     pub backend: String,
     /// Names the state, and holds no secret. A local path is relative to the stack's folder.
@@ -234,11 +234,24 @@ fn at(name: String, server: Option<String>) -> String {
     }
 }
 
-fn looks_secret(name: &str) -> bool {
+pub(super) fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
-    ["secret", "token", "pass", "credential", "auth", "sig", "_key", "apikey"]
-        .iter()
-        .any(|word| name.contains(word))
+    [
+        "secret",
+        "token",
+        "pass",
+        "credential",
+        "signature",
+        "access_key",
+        "private_key",
+        "encryption_key",
+        "client_key",
+        "api_key",
+        "apikey",
+        "conn_str",
+    ]
+    .iter()
+    .any(|word| name.contains(word))
 }
 
 fn short_digest(text: &str) -> String {

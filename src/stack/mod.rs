@@ -1,7 +1,9 @@
 //! The layers of one environment: merged, instanced, wired and ordered.
 
 mod build;
+mod changed;
 mod command;
+mod explain;
 mod expr;
 mod family;
 mod fill;
@@ -26,6 +28,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
+pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
 pub use flags::forbidden_flag;
 pub use layer::{Args, Edge, EdgeKind, HookPoint, Input, Layer, Origin, Retry, Settings};

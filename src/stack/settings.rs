@@ -69,13 +69,14 @@ impl Finisher<'_> {
             sound,
             written: Arc::clone(&family.written),
             filled,
-            location: None,
-            settings: Err(Error(Vec::new())),
+            settings: Settings::default(),
+            unsettled: None,
+            placed: false,
         };
         check_combinations(&layer, found);
         let mut placing = Problems::default();
-        let settings = self.settings(&layer, engine, found, &mut placing);
-        layer.location = (has_root && !placing.failed).then(|| settings.location.clone());
+        layer.settings = self.settings(&layer, engine, found, &mut placing);
+        layer.placed = has_root && !placing.failed;
         if placing.failed {
             found.push(Error(placing.list));
         }
@@ -86,7 +87,7 @@ impl Finisher<'_> {
         };
         let (later, now) = problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
         self.findings.push(Error(now));
-        layer.settings = if problems.failed { Err(Error(later)) } else { Ok(settings) };
+        layer.unsettled = problems.failed.then_some(Error(later));
         layer
     }
 

@@ -1,0 +1,151 @@
+//! Settings as they were written, and where each came from.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::Stack;
+use super::layer::{Layer, Origin, Wiring};
+use super::location::looks_secret;
+use crate::base::diagnostic::{Result, Span};
+use crate::manifest::{Entry, Manifest, Section, spell_key};
+
+#[derive(Serialize)]
+pub struct Setting {
+    /// Templates are as written.
+    pub value: Json,
+    pub from: &'static str,
+    #[serde(flatten)]
+    pub place: Option<Line>,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    /// Relative to the manifest's folder.
+    pub file: String,
+    pub line: usize,
+}
+
+pub struct Explainer<'a> {
+    manifest: &'a Manifest,
+    stack: &'a Stack,
+    /// Where each file's newlines are. Counting them for each setting would take quadratic time.
+    newlines: HashMap<&'a Path, Vec<usize>>,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(manifest: &'a Manifest, stack: &'a Stack) -> Self {
+        let newlines = manifest.sources.iter().map(|source| {
+            (source.path.as_path(), source.text.match_indices('\n').map(|(offset, _)| offset).collect())
+        });
+        Self { manifest, stack, newlines: newlines.collect() }
+    }
+
+    fn setting(&self, value: Json, from: &'static str, span: Option<&Span>) -> Setting {
+        let line = |span: &Span| {
+            let path = span.file.path.as_path();
+            let line = 1 + self.newlines.get(path)?.partition_point(|newline| *newline < span.range.start);
+            Some(Line { file: pathdiff::diff_paths(path, &self.stack.dir)?.display().to_string(), line })
+        };
+        Setting { value, from, place: span.and_then(line) }
+    }
+
+    pub fn vars(&self) -> Result<BTreeMap<String, Setting>> {
+        let environment = self.manifest.environment(self.stack.environment.as_deref())?;
+        let tables = [(&self.manifest.vars, "vars")].into_iter();
+        let mut vars = BTreeMap::new();
+        for (table, from) in tables.chain(environment.map(|environment| (&environment.vars, "environment"))) {
+            for (name, entry) in table {
+                vars.insert(
+                    spell_key(name),
+                    self.setting(as_written(entry, looks_secret(name)), from, Some(&entry.key)),
+                );
+            }
+        }
+        // What is passed as a flag is often a secret, and whoever passed it knows it.
+        for (name, _) in self.stack.options.vars.iter().filter_map(|flag| flag.split_once('=')) {
+            vars.insert(spell_key(name), self.setting("(not shown)".into(), "--var", None));
+        }
+        Ok(vars)
+    }
+
+    /// By dotted key.
+    pub fn settings(&self, layer: &Layer) -> BTreeMap<String, Setting> {
+        let mut settings = BTreeMap::new();
+        settings.insert(
+            "path".to_owned(),
+            self.setting(layer.family().into(), "the layer's name", Some(&layer.span)),
+        );
+        for (key, entry) in layer.written.iter().filter(|(key, _)| *key != "inputs") {
+            self.flatten(key.clone(), entry, &mut settings);
+        }
+        if let Some(engine) = &self.stack.options.engine {
+            settings.insert(
+                "engine".to_owned(),
+                self.setting(engine.as_str().into(), "--engine or STACKCTL_ENGINE", None),
+            );
+        }
+        let written = layer.written.get("inputs").and_then(|inputs| inputs.value.table());
+        for (name, input) in &layer.inputs {
+            let setting = match written.and_then(|written| written.get(name)) {
+                Some(entry) => {
+                    let secret = layer.root.variables.get(name).is_some_and(|variable| variable.sensitive);
+                    self.setting(as_written(entry, secret), section(entry), Some(&entry.key))
+                }
+                None if input.origin == Origin::InputsFrom => {
+                    let source = layer.inputs_from.iter().find(|wiring| {
+                        wiring.span.range == input.span.range && offers(self.stack, wiring, name)
+                    });
+                    let source = source.map_or("", |wiring| &wiring.name);
+                    let source = source
+                        .split_once(':')
+                        .map_or(source.to_owned(), |(layer, key)| format!("{layer}[\"{key}\"]"));
+                    self.setting(format!("${{{source}.{name}}}").into(), "inputs_from", Some(&input.span))
+                }
+                None => continue,
+            };
+            settings.insert(format!("inputs.{}", spell_key(name)), setting);
+        }
+        settings
+    }
+
+    /// A table's members may each come from another place.
+    fn flatten(&self, key: String, entry: &Entry, settings: &mut BTreeMap<String, Setting>) {
+        match entry.value.table().filter(|table| !table.is_empty()) {
+            Some(table) => {
+                table.iter().for_each(|(name, member)| {
+                    self.flatten(format!("{key}.{}", spell_key(name)), member, settings)
+                });
+            }
+            None => {
+                let secret = key
+                    .split_once('.')
+                    .is_some_and(|(table, name)| matches!(table, "backend" | "env") && looks_secret(name));
+                settings
+                    .insert(key, self.setting(as_written(entry, secret), section(entry), Some(&entry.key)));
+            }
+        }
+    }
+}
+
+fn offers(stack: &Stack, wiring: &Wiring, name: &str) -> bool {
+    wiring.layers.iter().all(|id| stack[*id].root.outputs.contains_key(name))
+}
+
+/// A secret that is spelt out in the manifest stays out of logs; a reference to one gives nothing away.
+fn as_written(entry: &Entry, secret: bool) -> Json {
+    let mut has_reference = false;
+    super::vars::references(&entry.value, &mut |_| has_reference = true);
+    if secret && !has_reference { "(sensitive value)".into() } else { entry.value.to_json() }
+}
+
+fn section(entry: &Entry) -> &'static str {
+    match entry.section {
+        Section::Defaults => "defaults",
+        Section::EnvironmentDefaults => "environment defaults",
+        Section::Layer => "layer",
+        Section::EnvironmentLayer => "environment",
+    }
+}

@@ -54,26 +54,16 @@ impl Claims {
 }
 
 fn state_of(layer: &Layer) -> Option<State> {
-    match layer.settings() {
-        Ok(settings) => {
-            let location = &settings.location;
-            let state =
-                State::Named { backend: location.backend.clone(), identity: location.identity.clone() };
-            location.certain.then_some(state)
-        }
-        Err(error) => {
-            let only_unset =
-                !error.0.is_empty() && error.0.iter().all(|found| found.code == Some("unset-env"));
-            (only_unset && layer.env_command.is_none()).then(|| {
-                let mut spelt = layer.fingerprint();
-                State::Spelt(
-                    ["path", "backend", "backend_files", "workspace", "env"]
-                        .map(|key| spelt.remove(key))
-                        .into(),
-                )
-            })
-        }
+    if let Some(location) = layer.location().filter(|location| location.certain) {
+        return Some(State::Named { backend: location.backend.clone(), identity: location.identity.clone() });
     }
+    let problems = layer.settings().err()?.0;
+    let only_unset = !problems.is_empty() && problems.iter().all(|found| found.code == Some("unset-env"));
+    (only_unset && layer.env_command.is_none()).then(|| {
+        let mut spelt = layer.fingerprint();
+        let keys = ["path", "backend", "backend_files", "workspace", "env"];
+        State::Spelt(keys.map(|key| spelt.remove(key)).into())
+    })
 }
 
 /// Only the layers' headers are quoted: a `backend` line may hold a password.

@@ -1,1 +1,42 @@
-//! Tests: check.
+//! `stackctl check`, and the reading of roots that it rests on.
+
+mod command;
+mod reading;
+mod roots;
+mod states;
+mod wiring;
+
+use crate::support::*;
+
+/// All that `check` prints, having exited with `code`.
+#[track_caller]
+fn printed(project: &Project, code: i32) -> String {
+    let run = project.run(&["check"]).code(code);
+    run.stderr + &run.stdout
+}
+
+/// The codes of the errors, then of the warnings.
+#[track_caller]
+fn codes_with(project: &Project, args: &[&str]) -> Vec<String> {
+    let document = project.run(&[&["check", "--json"], args].concat()).json();
+    let findings = ["errors", "warnings"].into_iter().flat_map(|key| document[key].as_array().unwrap());
+    findings.map(|finding| finding["code"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn codes(project: &Project) -> Vec<String> {
+    codes_with(project, &[])
+}
+
+#[track_caller]
+fn assert_clean(project: &Project) {
+    project.run(&["check", "--strict"]).code(0).says("no problems");
+}
+
+/// `infra` gives `vpc_id`, and `app` needs it. `app_settings` go in the manifest.
+fn pair(app_settings: &str) -> Project {
+    Project::new()
+        .manifest(&format!("[layers.infra]\n\n[layers.app]\n{app_settings}\n"))
+        .layer("infra", "output \"vpc_id\" {\n  value = \"vpc-1\"\n}\n")
+        .layer("app", "variable \"vpc_id\" {\n  type = string\n}\n")
+}

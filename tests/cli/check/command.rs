@@ -1,0 +1,50 @@
+use insta::assert_snapshot;
+
+use super::*;
+
+#[test]
+fn one_run_finds_everything_and_starts_no_engine() {
+    let project = pair("inputs.vpc_id = \"${infra.nope}\"\ninputs.spare = 1\nprotekt = true\ndepends_on = [\"ghost\"]");
+    let calls = project.shim("");
+    assert_eq!(codes(&project), ["unknown-output", "unknown-variable", "unknown-key", "unknown-layer"]);
+    assert!(calls.of("app").is_empty() && calls.of("infra").is_empty());
+    assert!(!project.path(".stackctl").exists());
+}
+
+#[test]
+fn strict_fails_on_a_warning() {
+    let project = pair("inputs_from = [\"infra\"]").file("app/terraform.tfvars", "vpc_id = 1");
+    project.run(&["check"]).code(0);
+    project.run(&["check", "--strict"]).code(1).says("1 warning, which `--strict` does not allow");
+}
+
+#[test]
+fn findings_as_data() {
+    let run = pair("inputs.vpc_id = \"${infra.vpcid}\"").run(&["check", "--json"]).code(1);
+    assert_snapshot!(run.stdout + &run.stderr, @"");
+}
+
+#[test]
+fn a_manifest_that_does_not_parse_is_a_finding_too() {
+    let run = Project::new().manifest("[layers").run(&["check", "--json"]).code(1);
+    assert_eq!(run.json()["errors"][0]["labels"][0]["file"], "stack.toml");
+}
+
+#[test]
+fn every_environment_is_checked_and_nothing_is_said_twice() {
+    let project = pair(
+        r#"for_each = ["eu", "us"]
+workspace = "${stack.environment}-${each.key}"
+inputs.vpc_id = "${infra.id}"
+
+[defaults]
+workspace = "${stack.environment}"
+
+[environments.dev]
+[environments."pr-*"]
+[environments.prod]
+layers.app.inputs.zone = 1"#,
+    );
+    assert_snapshot!(printed(&project, 1), @"");
+    assert_eq!(codes_with(&project, &["-e", "dev"]), ["unknown-output"]);
+}

@@ -1,0 +1,69 @@
+use insta::assert_snapshot;
+
+use super::*;
+
+fn on_s3(manifest: &str) -> Project {
+    let root = "terraform {\n  backend \"s3\" {\n    bucket = \"state\"\n  }\n}\n";
+    Project::new().manifest(manifest).layer("a", root).layer("b", root)
+}
+
+#[test]
+fn two_layers_on_one_state() {
+    let project = on_s3("[defaults]\nbackend = { key = \"all\", secret_key = \"hunter2\" }\n\n[layers.a]\n\n[layers.b]\n");
+    assert_snapshot!(printed(&project, 1), @"");
+    project.append("stack.toml", "read_only = true");
+    assert_clean(&project);
+}
+
+#[test]
+fn instances_on_one_state() {
+    let project = Project::new().manifest("[layers.web]\nfor_each = [\"eu\", \"us\"]\n").layer("web", "");
+    assert_snapshot!(printed(&project, 1), @"");
+    project.append("stack.toml", "workspace = \"${each.key}\"");
+    assert_clean(&project);
+}
+
+#[test]
+fn environments_on_one_state() {
+    let project = on_s3("[layers.a]\nbackend.key = \"a\"\n\n[environments.dev]\n[environments.prod]\n");
+    assert_snapshot!(printed(&project, 1), @"");
+    assert_eq!(codes_with(&project, &["-e", "dev"]), ["shared-state"]);
+    project.append("stack.toml", "layers.a.read_only = true");
+    assert_clean(&project);
+}
+
+#[test]
+fn a_pattern_whose_state_does_not_depend_on_its_name() {
+    let project = on_s3("[layers.a]\nbackend.key = \"preview\"\n\n[environments.\"pr-*\"]\n");
+    assert_snapshot!(printed(&project, 1), @"");
+    assert_eq!(codes_with(&project, &["-e", "pr-1"]), ["shared-state"]);
+    project.replace("stack.toml", "preview", "${stack.environment}");
+    project.append("stack.toml", "[environments.pr-1]");
+    assert_clean(&project);
+    project.run(&["check", "--strict", "-e", "pr-2"]).code(0);
+}
+
+#[test]
+fn a_var_given_to_one_environment_is_not_given_to_the_others() {
+    let project = on_s3(
+        "vars.key = \"dev\"\n[layers.a]\nbackend.key = \"${var.key}\"\n\
+         [environments.dev]\n[environments.prod]\nvars.key = \"prod\"\n",
+    );
+    project.run(&["check", "-e", "dev", "--var", "key=trial"]).code(0);
+    assert_eq!(codes_with(&project, &["-e", "dev", "--var", "key=prod"]), ["shared-state"]);
+}
+
+#[test]
+fn a_clash_is_found_without_the_environment_variables_that_name_the_state() {
+    let project = on_s3("[layers.a]\nfor_each = [\"eu\", \"us\"]\nbackend.key = \"${env.NOT_SET}/a\"\n");
+    assert_eq!(codes(&project), ["shared-state"]);
+    project.replace("stack.toml", "/a", "/${each.key}");
+    assert_clean(&project);
+}
+
+#[test]
+fn a_linked_folder_is_the_same_root() {
+    let project = Project::new().manifest("[layers.a]\n[layers.b]\n").layer("a", "");
+    std::os::unix::fs::symlink("a", project.path("b")).unwrap();
+    assert_eq!(codes(&project), ["shared-state"]);
+}

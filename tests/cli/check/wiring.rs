@@ -1,0 +1,166 @@
+use insta::assert_snapshot;
+
+use super::*;
+
+#[test]
+fn a_misspelt_output() {
+    assert_snapshot!(printed(&pair(r#"inputs.vpc_id = "${infra.vpcid}""#), 1), @"");
+}
+
+#[test]
+fn outputs_are_checked_wherever_they_are_used() {
+    let project = pair(
+        r#"inputs_from = ["infra"]
+           env.A = "${infra.a}"
+           ready = [{ tcp = "${app.b}" }]
+           hooks.after_apply = [["echo", "${infra.c}"]]"#,
+    );
+    assert_eq!(codes(&project), ["unknown-output"; 3]);
+}
+
+#[test]
+fn a_misspelt_variable_is_one_mistake() {
+    assert_snapshot!(printed(&pair(r#"inputs.vpc_di = "${infra.vpc_id}""#), 1), @"");
+}
+
+#[test]
+fn a_variable_that_nothing_sets() {
+    assert_snapshot!(printed(&pair(""), 1), @"");
+}
+
+#[test]
+fn every_way_to_set_a_variable_counts() {
+    for settings in [
+        r#"env.TF_VAR_vpc_id = "x""#,
+        r#"inputs.vpc_id = "${env.NOT_SET}""#,
+        r#"env_command = "./credentials""#,
+        r#"hooks.before_plan = ["./write-vars"]"#,
+        r#"var_files = ["${env.NOT_SET}.tfvars"]"#,
+        "read_only = true",
+        "[defaults]\ninputs.vpc_id = 1",
+    ] {
+        assert_clean(&pair(settings));
+    }
+    assert_clean(&pair("").env("TF_VAR_vpc_id", "x"));
+    assert_clean(&pair(r#"var_files = ["a.tfvars"]"#).file("a.tfvars", "vpc_id = 1"));
+    assert_clean(&pair("").file("app/terraform.tfvars", "vpc_id = 1"));
+    assert_clean(&pair("").file("app/a.auto.tfvars.json", r#"{ "vpc_id": 1 }"#));
+    assert_eq!(codes(&pair("").file("app/other.tfvars", "vpc_id = 1")), ["unset-variable"]);
+}
+
+#[test]
+fn a_literal_of_the_wrong_type() {
+    let project = Project::new()
+        .manifest("[layers.app]\ninputs.pools = [{ size = 1 }, { sise = 2 }]\n")
+        .layer("app", "variable \"pools\" {\n  type = list(object({ size = number }))\n}\n");
+    assert_snapshot!(printed(&project, 1), @"");
+}
+
+#[test]
+fn types_are_judged_as_the_engines_judge_them() {
+    let cases = [
+        ("string", "1"),
+        ("string", "[]"),
+        ("number", r#""1.5e3""#),
+        ("number", r#""three""#),
+        ("number", r#""""#),
+        ("number", "true"),
+        ("bool", r#""true""#),
+        ("bool", r#""1""#),
+        ("bool", r#""True""#),
+        ("bool", "1"),
+        ("list(string)", r#""a""#),
+        ("list(string)", "[1, true]"),
+        ("set(number)", r#"[1, "x"]"#),
+        ("list(any)", "{}"),
+        ("map(string)", "[]"),
+        ("map(list(bool))", "{ a = [true] }"),
+        ("tuple([string, number])", "[1]"),
+        ("object({ a = string })", "{ a = 1, spare = [] }"),
+        ("object({ a = optional(string) })", "{}"),
+        ("object({ a = any })", "{}"),
+    ];
+    on_both(|engine| {
+        let lines = |line: &dyn Fn(usize, &str, &str) -> String| -> String {
+            cases.iter().enumerate().map(|(index, (ty, value))| line(index, ty, value)).collect()
+        };
+        let values = lines(&|index, _, value| format!("v{index}_ = {value}\n"));
+        let project = Project::on(engine)
+            .manifest(&format!("[layers.app.inputs]\n{values}"))
+            .layer("app", &lines(&|index, ty, _| format!("variable \"v{index}_\" {{ type = {ty} }}\n")))
+            .file("app/given.tfvars", &values);
+        let ours = project.run(&["check"]).code(1).stderr;
+        let theirs = project.engine_in("app", &["plan", "-no-color", "-var-file=given.tfvars"]).code(1).stderr;
+        for (index, case) in cases.iter().enumerate() {
+            let refused = theirs.contains(&format!("var.v{index}_"));
+            assert_eq!(ours.contains(&format!("input `v{index}_`")), refused, "{case:?}\n{theirs}");
+        }
+    });
+}
+
+#[test]
+fn a_wrong_value_for_a_sensitive_variable_is_not_shown() {
+    let project = Project::new()
+        .manifest("[layers.app]\ninputs.pin = \"hunter2\"\n")
+        .layer("app", "variable \"pin\" {\n  type = number\n  sensitive = true\n}\n");
+    project.run(&["check"]).code(1).says("`pin` is a string, not a number").never_says("hunter2");
+}
+
+#[test]
+fn a_sensitive_output_wired_to_a_plain_variable() {
+    let project = pair(r#"inputs_from = ["infra"]"#);
+    project.replace("infra/main.tf", "  value", "  sensitive = true\n  value");
+    assert_snapshot!(printed(&project, 0), @"");
+    project.replace("app/main.tf", "  type", "  sensitive = true\n  type");
+    assert_clean(&project);
+}
+
+#[test]
+fn a_wired_variable_that_var_files_set_too() {
+    let project = pair(r#"inputs_from = ["infra"]"#)
+        .file("app/terraform.tfvars", "vpc_id = \"old\"")
+        .file("app/a.auto.tfvars", "vpc_id = \"older\"");
+    assert_snapshot!(printed(&project, 0), @"");
+}
+
+#[test]
+fn an_inputs_from_that_wires_nothing() {
+    let project = pair(r#"inputs_from = ["infra"]"#).layer("app", "variable \"vpc_ids\" {\n  default = []\n}\n");
+    assert_snapshot!(printed(&project, 0), @"");
+}
+
+const READS_INFRA: &str = r#"variable "from" { default = "infra" }
+locals { state = "${path.module}/../${var.from}/terraform.tfstate" }
+data "terraform_remote_state" "infra" {
+  backend = "local"
+  config  = { path = local.state }
+}
+"#;
+
+#[test]
+fn a_remote_state_read_with_no_edge() {
+    assert_snapshot!(printed(&pair("").layer("app", READS_INFRA), 0), @"");
+    for settings in [
+        r#"depends_on = ["infra"]"#,
+        r#"inputs.from = "elsewhere""#,
+        "depends_on = [\"between\"]\n[layers.between]\ndepends_on = [\"infra\"]",
+    ] {
+        assert_clean(&pair(settings).layer("app", READS_INFRA).layer("between", ""));
+    }
+}
+
+#[test]
+fn a_read_is_followed_into_modules_instances_and_workspaces() {
+    let module = r#"variable "names" {}
+        data "terraform_remote_state" "each" {
+          for_each  = toset(var.names)
+          backend   = "s3"
+          workspace = terraform.workspace
+          config    = { bucket = "b", key = format("%s.tfstate", each.key) }
+        }"#;
+    let project = pair("[defaults]\nworkspace = \"blue\"")
+        .layer("infra", "terraform {\n  backend \"s3\" {\n    bucket = \"b\"\n    key = \"infra.tfstate\"\n  }\n}")
+        .layer("app", "module \"m\" {\n  source = \"../reads\"\n  names = [\"other\", \"infra\"]\n}")
+        .layer("reads", module);
+    assert_eq!(codes(&project), ["missing-edge"]);
+}

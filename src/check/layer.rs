@@ -128,7 +128,7 @@ impl<'a> Checker<'a> {
             None => error
                 .note("the engine would ignore the settings, and keep the state in `terraform.tfstate`")
                 .help(format!(
-                    "add `terraform {{ backend \"TYPE\" {{}} }}` to a file in `{}`, or remove `{key}`",
+                    "add `backend \"TYPE\" {{}}` to the `terraform` block in `{}`, or remove `{key}`",
                     shown(&root.dir)
                 )),
         };

@@ -73,15 +73,19 @@ fn run(text: &str) -> Result<Tree, usize> {
 }
 
 fn error_offset(mut node: Node) -> usize {
-    while let Some(child) = node.children(&mut node.walk()).find(Node::has_error) {
+    let is_broken = |child: &Node| child.has_error() || child.is_error();
+    while let Some(child) = node.children(&mut node.walk()).find(is_broken) {
         node = child;
     }
-    // An error node begins with whatever was whole before it.
-    let mut cursor = node.walk();
-    let broken = node
-        .children(&mut cursor)
-        .find(|child| !matches!(child.kind(), "attribute" | "block" | "body" | "comment"));
-    broken.unwrap_or(node).start_byte()
+    // An error node begins with what was whole before it, and the headers of the blocks it is in.
+    let is_whole = |child: &Node| {
+        matches!(
+            child.kind(),
+            "attribute" | "block" | "body" | "comment" | "identifier" | "string_lit" | "block_start"
+        )
+    };
+    let children: Vec<_> = node.children(&mut node.walk()).collect();
+    children.iter().find(|child| !is_whole(child)).or(children.last()).unwrap_or(&node).start_byte()
 }
 
 fn fault(text: &str, at: usize) -> Fault {

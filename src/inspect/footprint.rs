@@ -89,6 +89,16 @@ impl Root {
 }
 
 impl Footprint {
+    /// Those of `paths` that it covers, without looking at the rest.
+    pub fn covered<'a>(&self, paths: &'a BTreeSet<PathBuf>) -> BTreeSet<&'a PathBuf> {
+        let folders = self.modules.iter().chain(self.globs.iter().map(|(base, _)| base));
+        let places = folders.chain(&self.var_files).chain(self.files.values()).chain(&self.link_targets);
+        let near = places.flat_map(|place| {
+            paths.range::<PathBuf, _>(place..).take_while(move |path| path.starts_with(place))
+        });
+        near.filter(|path| self.covers(path)).collect()
+    }
+
     /// `path` is absolute, with no link among its folders.
     pub fn covers(&self, path: &Path) -> bool {
         let (Some(dir), Some(name)) = (path.parent(), path.file_name().and_then(|name| name.to_str())) else {

@@ -9,6 +9,8 @@ mod module;
 mod named_files;
 mod remote;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod var_files;
 

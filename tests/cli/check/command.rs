@@ -4,7 +4,8 @@ use super::*;
 
 #[test]
 fn one_run_finds_everything_and_starts_no_engine() {
-    let project = pair("inputs.vpc_id = \"${infra.nope}\"\ninputs.spare = 1\nprotekt = true\ndepends_on = [\"ghost\"]");
+    let project =
+        pair("inputs.vpc_id = \"${infra.nope}\"\ninputs.spare = 1\nprotekt = true\ndepends_on = [\"ghost\"]");
     let calls = project.shim("");
     assert_eq!(codes(&project), ["unknown-output", "unknown-variable", "unknown-key", "unknown-layer"]);
     assert!(calls.of("app").is_empty() && calls.of("infra").is_empty());
@@ -21,7 +22,38 @@ fn strict_fails_on_a_warning() {
 #[test]
 fn findings_as_data() {
     let run = pair("inputs.vpc_id = \"${infra.vpcid}\"").run(&["check", "--json"]).code(1);
-    assert_snapshot!(run.stdout + &run.stderr, @"");
+    assert_snapshot!(run.stdout + &run.stderr, @r#"
+    {
+      "format": 1,
+      "exit_code": 1,
+      "environments": [],
+      "layers": 2,
+      "errors": [
+        {
+          "severity": "error",
+          "code": "unknown-output",
+          "message": "`infra` has no output `vpcid`",
+          "labels": [
+            {
+              "file": "stack.toml",
+              "line": 4,
+              "column": 17,
+              "text": "used here"
+            },
+            {
+              "file": "infra/main.tf",
+              "line": 1,
+              "column": 1,
+              "text": "a similar output"
+            }
+          ],
+          "notes": [],
+          "help": "did you mean `vpc_id`? Otherwise, add `output \"vpcid\"` to a file in `infra`"
+        }
+      ],
+      "warnings": []
+    }
+    "#);
 }
 
 #[test]
@@ -45,6 +77,26 @@ workspace = "${stack.environment}"
 [environments.prod]
 layers.app.inputs.zone = 1"#,
     );
-    assert_snapshot!(printed(&project, 1), @"");
+    assert_snapshot!(printed(&project, 1), @r#"
+    error[unknown-output]: `infra` has no output `id`
+     --> stack.toml:6:17
+      |
+    6 | inputs.vpc_id = "${infra.id}"
+      |                 ^^^^^^^^^^^^^ used here
+      |
+      = note: it has `vpc_id`
+      = help: add `output "id"` to a file in `infra`
+
+    error[unknown-variable]: `app` has no variable `zone`
+      --> stack.toml:14:19
+       |
+    14 | layers.app.inputs.zone = 1
+       |                   ^^^^ set here
+       |
+       = note: in environment `prod`
+       = help: remove the input, or add `variable "zone"` to a file in `app`
+
+    checked 3 layers in 3 environments: 2 errors
+    "#);
     assert_eq!(codes_with(&project, &["-e", "dev"]), ["unknown-output"]);
 }

@@ -8,7 +8,12 @@ fn the_files_that_count_are_those_that_the_engine_reads() {
     on_both(|engine| {
         let project = Project::on(engine)
             .manifest("[layers.app]\n")
-            .layer("app", &["plain", "overridden", "in_json_override", "in_auto", "in_hidden_auto"].map(required).concat())
+            .layer(
+                "app",
+                &["plain", "overridden", "in_json_override", "in_auto", "in_hidden_auto"]
+                    .map(required)
+                    .concat(),
+            )
             .file("app/a_override.tf", "variable \"overridden\" { default = 1 }")
             .file("app/override.tf.json", r#"{ "variable": { "in_json_override": { "default": null } } }"#)
             .file("app/b.tf.json", r#"{ "variable": [{ "json": { "type": "list(string)" } }] }"#)
@@ -20,7 +25,8 @@ fn the_files_that_count_are_those_that_the_engine_reads() {
             .file("app/a.auto.tfvars", "in_auto = 1")
             .file("app/.b.auto.tfvars", "in_hidden_auto = 1");
         let names = |text: &str, before: &str, after: char| {
-            let mut names: Vec<_> = text.split(before).skip(1).map(|rest| rest.split(after).next().unwrap().to_owned()).collect();
+            let mut names: Vec<_> =
+                text.split(before).skip(1).map(|rest| rest.split(after).next().unwrap().to_owned()).collect();
             names.sort();
             names
         };
@@ -39,19 +45,42 @@ fn files_as_people_save_them_give_the_same_result() {
         .manifest("[layers.app]\npath = '.\\my café\\app'\n")
         .layer("my café/app", &saved(root))
         .file("my café/app/terraform.tfvars", saved("größe = 1\n"));
-    project.run(&["check"]).code(1).says("nothing sets the variable `b`").says("main.tf:6:1").says(": 1 error\n");
+    project
+        .run(&["check"])
+        .code(1)
+        .says("nothing sets the variable `b`")
+        .says("main.tf:6:1")
+        .says(": 1 error\n");
 }
 
 #[test]
 fn an_unreadable_file_switches_off_the_checks_that_need_it() {
-    let project = pair("inputs.vpc_id = \"${infra.newer}\"").file("infra/new.tf", "output \"newer\" {\n  value = a |> b\n}\n");
-    assert_snapshot!(printed(&project, 0), @"");
+    let project = pair("inputs.vpc_id = \"${infra.newer}\"")
+        .file("infra/new.tf", "output \"newer\" {\n  value = a |> b\n}\n");
+    assert_snapshot!(printed(&project, 0), @r"
+    warning[unreadable-file]: cannot read `infra/new.tf`: its syntax is not understood
+     --> infra/new.tf:2:13
+      |
+    2 |   value = a |> b
+      |             ^^^^ reading stopped here
+      |
+      = help: if the engine accepts it, nothing need change; the checks that need this file are off
+
+    checked 2 layers: 1 warning
+    ");
 }
 
 #[test]
 fn an_unreadable_var_file_is_not_quoted() {
     let project = pair("").file("app/terraform.tfvars", "password = hunter2 !\n");
-    assert_snapshot!(printed(&project, 0), @"");
+    assert_snapshot!(printed(&project, 0), @r"
+    warning[unreadable-file]: cannot read `app/terraform.tfvars`: its syntax is not understood
+     |
+     = note: reading stopped on line 1
+     = help: if the engine accepts it, nothing need change; the checks that need this file are off
+
+    checked 2 layers: 1 warning
+    ");
 }
 
 #[test]
@@ -67,7 +96,12 @@ fn the_cause_of_an_unreadable_file_is_named() {
         (&vec![b' '; 3 << 20], "limit of 2 MiB"),
     ];
     for (content, cause) in cases {
-        pair("").file("app/more.tf", content).run(&["check"]).code(0).says("cannot read `app/more.tf`").says(cause);
+        pair("")
+            .file("app/more.tf", content)
+            .run(&["check"])
+            .code(0)
+            .says("cannot read `app/more.tf`")
+            .says(cause);
     }
 }
 
@@ -77,7 +111,17 @@ fn a_module_that_calls_itself() {
         .manifest("[layers.app]\n")
         .layer("app", "module \"a\" { source = \"../shared\" }\n")
         .layer("shared", "module \"again\" { source = \"../app\" }\n");
-    assert_snapshot!(printed(&project, 0), @"");
+    assert_snapshot!(printed(&project, 0), @r#"
+    warning[unreadable-module]: cannot read module `again`: it calls itself
+     --> shared/main.tf:1:1
+      |
+    1 | module "again" { source = "../app" }
+      | ^^^^^^^^^^^^^^ called here
+      |
+      = help: if the engine accepts it, nothing need change; the checks that need this module are off
+
+    checked 1 layer: 1 warning
+    "#);
 }
 
 #[test]
@@ -87,9 +131,11 @@ fn modules_and_locals_that_double_at_every_level_are_cut_short() {
         let call = |name| format!("module \"{name}\" {{ source = \"../m{}\" }}\n", level + 1);
         project.write(&format!("m{level}/main.tf"), call("a") + &call("b"));
     }
-    let locals: String = (0..2_000).map(|n| format!("l{} = \"${{local.l{n}}}${{local.l{n}}}\"\n", n + 1)).collect();
+    let locals: String =
+        (0..2_000).map(|n| format!("l{} = \"${{local.l{n}}}${{local.l{n}}}\"\n", n + 1)).collect();
     let each: Vec<_> = (0..=2_000).map(|n| format!("local.l{n}")).collect();
-    let read = format!("data \"terraform_remote_state\" \"r\" {{ config = [local.l2000, {}] }}", each.join(","));
+    let read =
+        format!("data \"terraform_remote_state\" \"r\" {{ config = [local.l2000, {}] }}", each.join(","));
     project.append("m0/main.tf", &format!("locals {{\nl0 = \"x\"\n{locals}}}\n{read}"));
     project.run(&["check"]).code(0).says("limit of 5000 module calls");
 }

@@ -9,8 +9,26 @@ fn on_s3(manifest: &str) -> Project {
 
 #[test]
 fn two_layers_on_one_state() {
-    let project = on_s3("[defaults]\nbackend = { key = \"all\", secret_key = \"hunter2\" }\n\n[layers.a]\n\n[layers.b]\n");
-    assert_snapshot!(printed(&project, 1), @"");
+    let project = on_s3(
+        "[defaults]\nbackend = { key = \"all\", secret_key = \"hunter2\" }\n\n[layers.a]\n\n[layers.b]\n",
+    );
+    assert_snapshot!(printed(&project, 1), @r"
+    error[shared-state]: `a` and `b` would share one state
+     --> stack.toml:4:9
+      |
+    4 | [layers.a]
+      |         ^
+      |
+     ::: stack.toml:6:9
+      |
+    6 | [layers.b]
+      |         - has the same state
+      |
+      = note: the state is `s3://state/all`
+      = help: put `${layer.name}` in `backend` or `workspace`, or mark all but the owner `read_only`
+
+    checked 2 layers: 1 error
+    ");
     project.append("stack.toml", "read_only = true");
     assert_clean(&project);
 }
@@ -18,7 +36,18 @@ fn two_layers_on_one_state() {
 #[test]
 fn instances_on_one_state() {
     let project = Project::new().manifest("[layers.web]\nfor_each = [\"eu\", \"us\"]\n").layer("web", "");
-    assert_snapshot!(printed(&project, 1), @"");
+    assert_snapshot!(printed(&project, 1), @r#"
+    error[shared-state]: `web:eu` and `web:us` would share one state
+     --> stack.toml:1:9
+      |
+    1 | [layers.web]
+      |         ^^^
+      |
+      = note: the state is `web/terraform.tfstate`
+      = help: set `workspace = "${each.key}"`, or mark all but the owner `read_only`
+
+    checked 2 layers: 1 error
+    "#);
     project.append("stack.toml", "workspace = \"${each.key}\"");
     assert_clean(&project);
 }
@@ -26,7 +55,18 @@ fn instances_on_one_state() {
 #[test]
 fn environments_on_one_state() {
     let project = on_s3("[layers.a]\nbackend.key = \"a\"\n\n[environments.dev]\n[environments.prod]\n");
-    assert_snapshot!(printed(&project, 1), @"");
+    assert_snapshot!(printed(&project, 1), @r"
+    error[shared-state]: `a` in `dev` and `a` in `prod` would share one state
+     --> stack.toml:1:9
+      |
+    1 | [layers.a]
+      |         ^
+      |
+      = note: the state is `s3://state/a`
+      = help: put `${stack.environment}` in `backend` or `workspace`, or mark all but the owner `read_only`
+
+    checked 1 layer in 2 environments: 1 error
+    ");
     assert_eq!(codes_with(&project, &["-e", "dev"]), ["shared-state"]);
     project.append("stack.toml", "layers.a.read_only = true");
     assert_clean(&project);
@@ -35,7 +75,18 @@ fn environments_on_one_state() {
 #[test]
 fn a_pattern_whose_state_does_not_depend_on_its_name() {
     let project = on_s3("[layers.a]\nbackend.key = \"preview\"\n\n[environments.\"pr-*\"]\n");
-    assert_snapshot!(printed(&project, 1), @"");
+    assert_snapshot!(printed(&project, 1), @r"
+    error[shared-state]: every environment that matches `pr-*` would share one state for `a`
+     --> stack.toml:1:9
+      |
+    1 | [layers.a]
+      |         ^
+      |
+      = note: the state is `s3://state/preview`
+      = help: put `${stack.environment}` in `backend` or `workspace`, or mark all but the owner `read_only`
+
+    checked 1 layer in `pr-*`: 1 error
+    ");
     assert_eq!(codes_with(&project, &["-e", "pr-1"]), ["shared-state"]);
     project.replace("stack.toml", "preview", "${stack.environment}");
     project.append("stack.toml", "[environments.pr-1]");

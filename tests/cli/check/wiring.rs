@@ -4,7 +4,22 @@ use super::*;
 
 #[test]
 fn a_misspelt_output() {
-    assert_snapshot!(printed(&pair(r#"inputs.vpc_id = "${infra.vpcid}""#), 1), @"");
+    assert_snapshot!(printed(&pair(r#"inputs.vpc_id = "${infra.vpcid}""#), 1), @r#"
+    error[unknown-output]: `infra` has no output `vpcid`
+     --> stack.toml:4:17
+      |
+    4 | inputs.vpc_id = "${infra.vpcid}"
+      |                 ^^^^^^^^^^^^^^^^ used here
+      |
+     ::: infra/main.tf:1:1
+      |
+    1 | output "vpc_id" {
+      | --------------- a similar output
+      |
+      = help: did you mean `vpc_id`? Otherwise, add `output "vpcid"` to a file in `infra`
+
+    checked 2 layers: 1 error
+    "#);
 }
 
 #[test]
@@ -20,12 +35,47 @@ fn outputs_are_checked_wherever_they_are_used() {
 
 #[test]
 fn a_misspelt_variable_is_one_mistake() {
-    assert_snapshot!(printed(&pair(r#"inputs.vpc_di = "${infra.vpc_id}""#), 1), @"");
+    assert_snapshot!(printed(&pair(r#"inputs.vpc_di = "${infra.vpc_id}""#), 1), @r#"
+    error[unknown-variable]: `app` has no variable `vpc_di`
+     --> stack.toml:4:8
+      |
+    4 | inputs.vpc_di = "${infra.vpc_id}"
+      |        ^^^^^^ set here
+      |
+     ::: app/main.tf:1:1
+      |
+    1 | variable "vpc_id" {
+      | ----------------- a similar variable
+      |
+      = help: did you mean `vpc_id`? Otherwise, remove the input, or add `variable "vpc_di"` to a file in `app`
+
+    checked 2 layers: 1 error
+    "#);
 }
 
 #[test]
 fn a_variable_that_nothing_sets() {
-    assert_snapshot!(printed(&pair(""), 1), @"");
+    assert_snapshot!(printed(&pair(""), 1), @r#"
+    error[unset-variable]: nothing sets the variable `vpc_id` of `app`
+     --> app/main.tf:1:1
+      |
+    1 | variable "vpc_id" {
+      | ^^^^^^^^^^^^^^^^^ this has no default
+      |
+     ::: stack.toml:3:9
+      |
+    3 | [layers.app]
+      |         ---
+      |
+     ::: infra/main.tf:1:1
+      |
+    1 | output "vpc_id" {
+      | --------------- `infra` has this output
+      |
+      = help: to wire it, add `inputs.vpc_id = "${infra.vpc_id}"`
+
+    checked 2 layers: 1 error
+    "#);
 }
 
 #[test]
@@ -53,7 +103,22 @@ fn a_literal_of_the_wrong_type() {
     let project = Project::new()
         .manifest("[layers.app]\ninputs.pools = [{ size = 1 }, { sise = 2 }]\n")
         .layer("app", "variable \"pools\" {\n  type = list(object({ size = number }))\n}\n");
-    assert_snapshot!(printed(&project, 1), @"");
+    assert_snapshot!(printed(&project, 1), @r#"
+    error[wrong-type]: the input `pools` of `app` cannot be the variable's type
+     --> stack.toml:2:8
+      |
+    2 | inputs.pools = [{ size = 1 }, { sise = 2 }]
+      |        ^^^^^ `pools[1]` has `sise` but no `size`
+      |
+     ::: app/main.tf:1:1
+      |
+    1 | variable "pools" {
+      | ---------------- this takes `list(object({ size = number }))`
+      |
+      = help: change the value, or the variable's `type`
+
+    checked 1 layer: 1 error
+    "#);
 }
 
 #[test]
@@ -90,7 +155,8 @@ fn types_are_judged_as_the_engines_judge_them() {
             .layer("app", &lines(&|index, ty, _| format!("variable \"v{index}_\" {{ type = {ty} }}\n")))
             .file("app/given.tfvars", &values);
         let ours = project.run(&["check"]).code(1).stderr;
-        let theirs = project.engine_in("app", &["plan", "-no-color", "-var-file=given.tfvars"]).code(1).stderr;
+        let theirs =
+            project.engine_in("app", &["plan", "-no-color", "-var-file=given.tfvars"]).code(1).stderr;
         for (index, case) in cases.iter().enumerate() {
             let refused = theirs.contains(&format!("var.v{index}_"));
             assert_eq!(ours.contains(&format!("input `v{index}_`")), refused, "{case:?}\n{theirs}");
@@ -110,7 +176,28 @@ fn a_wrong_value_for_a_sensitive_variable_is_not_shown() {
 fn a_sensitive_output_wired_to_a_plain_variable() {
     let project = pair(r#"inputs_from = ["infra"]"#);
     project.replace("infra/main.tf", "  value", "  sensitive = true\n  value");
-    assert_snapshot!(printed(&project, 0), @"");
+    assert_snapshot!(printed(&project, 0), @r#"
+    warning[sensitive-wire]: the sensitive output `infra.vpc_id` goes to the variable `vpc_id` of `app`, which is not sensitive
+     --> stack.toml:4:16
+      |
+    4 | inputs_from = ["infra"]
+      |                ^^^^^^^ wired here
+      |
+     ::: infra/main.tf:1:1
+      |
+    1 | output "vpc_id" {
+      | --------------- sensitive
+      |
+     ::: app/main.tf:1:1
+      |
+    1 | variable "vpc_id" {
+      | ----------------- not sensitive
+      |
+      = note: stackctl masks the value, but cannot mask what the root derives from it
+      = help: add `sensitive = true` to the variable
+
+    checked 2 layers: 1 warning
+    "#);
     project.replace("app/main.tf", "  type", "  sensitive = true\n  type");
     assert_clean(&project);
 }
@@ -120,13 +207,52 @@ fn a_wired_variable_that_var_files_set_too() {
     let project = pair(r#"inputs_from = ["infra"]"#)
         .file("app/terraform.tfvars", "vpc_id = \"old\"")
         .file("app/a.auto.tfvars", "vpc_id = \"older\"");
-    assert_snapshot!(printed(&project, 0), @"");
+    assert_snapshot!(printed(&project, 0), @r#"
+    warning[also-in-var-file]: the variable `vpc_id` of `app` is wired, and also set in `app/a.auto.tfvars`
+     --> stack.toml:4:16
+      |
+    4 | inputs_from = ["infra"]
+      |                ^^^^^^^ this wins
+      |
+      = help: remove it from the file, where it has no effect
+
+    warning[also-in-var-file]: the variable `vpc_id` of `app` is wired, and also set in `app/terraform.tfvars`
+     --> stack.toml:4:16
+      |
+    4 | inputs_from = ["infra"]
+      |                ^^^^^^^ this wins
+      |
+      = help: remove it from the file, where it has no effect
+
+    checked 2 layers: 2 warnings
+    "#);
 }
 
 #[test]
 fn an_inputs_from_that_wires_nothing() {
-    let project = pair(r#"inputs_from = ["infra"]"#).layer("app", "variable \"vpc_ids\" {\n  default = []\n}\n");
-    assert_snapshot!(printed(&project, 0), @"");
+    let project =
+        pair(r#"inputs_from = ["infra"]"#).layer("app", "variable \"vpc_ids\" {\n  default = []\n}\n");
+    assert_snapshot!(printed(&project, 0), @r#"
+    warning[nothing-wired]: `inputs_from` wires nothing from `infra` to `app`
+     --> stack.toml:4:16
+      |
+    4 | inputs_from = ["infra"]
+      |                ^^^^^^^ none of its outputs has the name of a variable
+      |
+     ::: infra/main.tf:1:1
+      |
+    1 | output "vpc_id" {
+      | --------------- this output
+      |
+     ::: app/main.tf:1:1
+      |
+    1 | variable "vpc_ids" {
+      | ------------------ is close to this variable
+      |
+      = help: rename one, or add `inputs.vpc_ids = "${infra.vpc_id}"`
+
+    checked 2 layers: 1 warning
+    "#);
 }
 
 const READS_INFRA: &str = r#"variable "from" { default = "infra" }
@@ -139,7 +265,22 @@ data "terraform_remote_state" "infra" {
 
 #[test]
 fn a_remote_state_read_with_no_edge() {
-    assert_snapshot!(printed(&pair("").layer("app", READS_INFRA), 0), @"");
+    assert_snapshot!(printed(&pair("").layer("app", READS_INFRA), 0), @r#"
+    warning[missing-edge]: `app` reads the state of `infra`, but does not depend on it
+     --> app/main.tf:3:1
+      |
+    3 | data "terraform_remote_state" "infra" {
+      | ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ read here
+      |
+     ::: stack.toml:3:9
+      |
+    3 | [layers.app]
+      |         --- may run before `infra`
+      |
+      = help: add `depends_on = ["infra"]` to `app`
+
+    checked 2 layers: 1 warning
+    "#);
     for settings in [
         r#"depends_on = ["infra"]"#,
         r#"inputs.from = "elsewhere""#,
@@ -159,7 +300,10 @@ fn a_read_is_followed_into_modules_instances_and_workspaces() {
           config    = { bucket = "b", key = format("%s.tfstate", each.key) }
         }"#;
     let project = pair("[defaults]\nworkspace = \"blue\"")
-        .layer("infra", "terraform {\n  backend \"s3\" {\n    bucket = \"b\"\n    key = \"infra.tfstate\"\n  }\n}")
+        .layer(
+            "infra",
+            "terraform {\n  backend \"s3\" {\n    bucket = \"b\"\n    key = \"infra.tfstate\"\n  }\n}",
+        )
         .layer("app", "module \"m\" {\n  source = \"../reads\"\n  names = [\"other\", \"infra\"]\n}")
         .layer("reads", module);
     assert_eq!(codes(&project), ["missing-edge"]);

@@ -1,0 +1,249 @@
+use std::collections::BTreeSet;
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::base::value::Data;
+
+/// Files under a temporary folder. The root is `app`.
+struct Checkout {
+    dir: PathBuf,
+    _folder: TempDir,
+}
+
+impl Checkout {
+    fn of(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let checkout = Self { dir: folder.path().canonicalize().unwrap(), _folder: folder };
+        files.iter().for_each(|(path, text)| checkout.write(path, text));
+        checkout
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        let path = self.dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    fn root(&self) -> Root {
+        Root::read(&self.dir.join("app"), Flavor::Terraform).unwrap()
+    }
+
+    fn source(&self, watch: &[&str]) -> Source {
+        let watch: Vec<_> = watch.iter().map(|pattern| pattern.to_string()).collect();
+        self.root().source(&[self.dir.join("prod.tfvars")], &watch, &self.dir).unwrap()
+    }
+}
+
+fn root_of(main_tf: &str) -> Root {
+    Checkout::of(&[("app/main.tf", main_tf)]).root()
+}
+
+const NAMES_FILES: &[(&str, &str)] = &[
+    (
+        "app/main.tf",
+        r#"variable "script" { default = "default.sh" }
+           module "m" {
+             source = "../modules/m"
+             banner = "${path.root}/banner.txt"
+           }
+           locals {
+             dir  = abspath("${path.module}/policies")
+             each = { for name in ["a"] : name => filesha256("${local.dir}/${name}.json") }
+             set  = fileset(path.module, "site/**/*.{html,css}")
+             run  = file(var.script)
+             pick = templatefile(timestamp() == "" ? "one.tpl" : format("%s/two.tpl", path.cwd), {})
+             own  = file("terraform.tfstate")
+           }"#,
+    ),
+    (
+        "modules/m/main.tf",
+        "variable \"banner\" {}\nlocals { a = [file(var.banner), file(\"${path.module}/inner.txt\")] }",
+    ),
+    ("modules/m/inner.txt", ""),
+    ("modules/m/terraform.tfvars", ""),
+    ("modules/m/README.md", ""),
+    ("prod.tfvars", "script = \"prod.sh\""),
+    ("app/a.auto.tfvars", ""),
+    ("app/banner.txt", ""),
+    ("app/default.sh", ""),
+    ("app/prod.sh", ""),
+    ("app/one.tpl", ""),
+    ("app/two.tpl", ""),
+    ("app/policies/a.json", ""),
+    ("app/policies/notes.md", ""),
+    ("app/site/deep/index.html", ""),
+    ("app/site/logo.png", ""),
+    ("app/terraform.tfstate", ""),
+];
+
+#[test]
+fn source_is_what_the_root_names_and_is_equal_in_another_checkout() {
+    let source = Checkout::of(NAMES_FILES).source(&[]);
+    assert_eq!(
+        Vec::from_iter(source.configuration.keys()),
+        ["../modules/m/main.tf", "../prod.tfvars", "a.auto.tfvars", "main.tf"]
+    );
+    assert_eq!(
+        Vec::from_iter(source.files.keys()),
+        [
+            "../modules/m/inner.txt",
+            "banner.txt",
+            "one.tpl",
+            "policies/a.json",
+            "prod.sh",
+            "site/deep/index.html",
+            "two.tpl"
+        ]
+    );
+    let other = Checkout::of(NAMES_FILES);
+    assert_eq!(other.source(&[]), source);
+    other.write("modules/m/inner.txt", "edited");
+    assert_ne!(other.source(&[]), source);
+}
+
+#[test]
+fn watch_takes_nothing_that_a_run_writes_and_no_nested_root() {
+    let checkout = Checkout::of(&[
+        ("app/main.tf", "module \"m\" { source = \"./m\" }"),
+        ("app/m/main.tf", ""),
+        ("app/kept.json", "{}"),
+        ("app/key.age", "age-encryption.org/v1"),
+        ("app/nested/main.tf", ""),
+        ("app/nested/data.txt", ""),
+        ("app/terraform.tfstate.backup", ""),
+        ("app/terraform.tfstate.d/a/terraform.tfstate", ""),
+        ("app/.terraform/x", ""),
+        ("app/.stackctl/x", ""),
+        ("app/saved", "stackctl-plan 1\n"),
+        ("app/plan.age", "age-encryption.org/v1"),
+        ("app/out.json", "{\n  \"format\": 1,\n  \"command\": \"plan\""),
+        ("app/out.md", "### stackctl plan"),
+    ]);
+    for pattern in ["app/**", "app", "./app/", "**/*"] {
+        let files = checkout.source(&[pattern]).files;
+        assert_eq!(
+            Vec::from_iter(files.keys()),
+            ["kept.json", "key.age", "m/main.tf", "main.tf"],
+            "{pattern}"
+        );
+    }
+}
+
+#[test]
+fn a_path_need_not_exist_to_be_covered() {
+    let checkout = Checkout::of(NAMES_FILES);
+    checkout.write("shared/providers.tf", "");
+    std::os::unix::fs::symlink("../shared/providers.tf", checkout.dir.join("app/providers.tf")).unwrap();
+    let footprint = checkout.root().footprint(&[], &["charts/**".to_owned()], &checkout.dir).unwrap();
+    let inside =
+        ["app/gone.tf", "app/policies/gone.json", "charts/a/b", "modules/m/gone.tf", "shared/providers.tf"];
+    let outside =
+        ["app-old/main.tf", "app/sub/main.tf", "app/README.md", "app/terraform.tfstate", "charts/a.tfstate"];
+    let paths: BTreeSet<_> = inside.iter().chain(&outside).map(|path| checkout.dir.join(path)).collect();
+    let covered = footprint.covered(&paths).into_iter().map(|path| path.strip_prefix(&checkout.dir).unwrap());
+    assert_eq!(Vec::from_iter(covered), inside.map(Path::new));
+}
+
+#[test]
+fn only_a_root_with_nothing_to_install_needs_no_init() {
+    for (text, needs_init, installs_providers) in [
+        ("resource \"terraform_data\" \"x\" {}\ndata \"terraform_remote_state\" \"x\" {}", false, false),
+        ("terraform {\n backend \"local\" {}\n}", true, false),
+        ("resource \"random_id\" \"x\" {}", true, true),
+        ("check \"c\" {\n data \"http\" \"x\" {}\n}", true, true),
+        ("module \"m\" { source = \"a/b/c\" }", true, true),
+        ("not ! readable", true, true),
+    ] {
+        let root = root_of(text);
+        assert_eq!(
+            (root.needs_init(), root.installs_providers()),
+            (needs_init, installs_providers),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_init_fingerprint_follows_what_init_reads() {
+    let text = "resource \"random_id\" \"x\" { bytes = 1 }\nmodule \"m\" {\n source = \"a/b/c\"\n version = \"v1\"\n size = 3\n}";
+    let changes =
+        |from, to| root_of(&text.replace(from, to)).init_fingerprint() != root_of(text).init_fingerprint();
+    assert!(!changes("bytes = 1", "bytes = 2") && !changes("size = 3", "size = 4"));
+    assert!(changes("random_id", "tls_key") && changes("v1", "v2") && changes("\"m\"", "\"n\""));
+}
+
+#[test]
+fn which_outputs_may_be_null() {
+    let stored = MayBeNull::IfStored("a_b.one".to_owned());
+    for (value, expected) in [
+        ("\"x-${var.a}\"", MayBeNull::Never),
+        ("[null]", MayBeNull::Never),
+        ("\"${a_b.one.id}\"", stored),
+        ("a_b.many[0].id", MayBeNull::Maybe),
+        ("\"${var.a}\"", MayBeNull::Maybe),
+        ("try(a_b.one.id, null)", MayBeNull::Maybe),
+    ] {
+        let text = format!(
+            "resource a_b one {{}}\nresource a_b many {{ count = 0 }}\noutput o {{ value = {value} }}"
+        );
+        assert_eq!(root_of(&text).outputs["o"].null, expected, "{value}");
+    }
+}
+
+#[test]
+fn an_override_replaces_attributes_blocks_and_the_backend() {
+    let root = Checkout::of(&[
+        ("app/z.tf", "terraform {\n backend \"s3\" { key = 1 }\n}\nresource a_b c {\n x = var.a\n y = var.b\n z { v = var.c }\n}"),
+        ("app/override.tf", "terraform {\n backend \"pg\" {}\n}\nresource a_b c {\n x = var.d\n z {}\n}"),
+    ])
+    .root();
+    let references = root.module.item("a_b.c").unwrap().references();
+    assert_eq!(
+        Vec::from_iter(references.iter().map(|(file, found)| file.text(&found.range))),
+        ["var.b", "var.d"]
+    );
+    let backend = root.backend.unwrap();
+    assert_eq!((backend.kind.as_str(), backend.settings.len()), ("pg", 0));
+}
+
+#[test]
+fn downloaded_modules_are_followed_once_they_are_installed() {
+    let list = r#"{"Modules":[{"Key":"","Dir":"."},{"Key":"far","Dir":"../data/modules/far"}]}"#;
+    let checkout = Checkout::of(&[
+        ("app/main.tf", "module \"far\" { source = \"a/b/c\" }"),
+        ("data/modules/modules.json", list),
+        ("data/modules/far/main.tf", "module \"near\" { source = \"./near\" }"),
+        ("data/modules/far/near/main.tf", ""),
+    ]);
+    let root = checkout.root();
+    let tree = root.installed_tree(&checkout.dir.join("data"));
+    assert!(!root.tree.is_complete() && tree.is_complete());
+    assert_eq!(tree.nodes[2].prefix, "module.far.module.near.");
+}
+
+#[test]
+fn secrets_are_gathered_from_defaults_and_every_var_file() {
+    let checkout = Checkout::of(&[
+        ("app/main.tf", "variable key {\n sensitive = true\n default = \"one\"\n}\nvariable plain {}"),
+        ("app/terraform.tfvars", "key = \"two\"\nplain = \"no\""),
+        ("more.json", r#"{ "key": "${three}" }"#),
+    ]);
+    let found = checkout.root().sensitive_settings(&[checkout.dir.join("more.json")]);
+    assert_eq!(found, ["one", "two", "${three}"].map(|text| Data::String(text.to_owned())));
+}
+
+#[test]
+fn tfe_outputs_names_a_remote_workspace() {
+    let root = root_of(
+        "variable env {}\ndata tfe_outputs net {\n organization = \"o\"\n workspace = \"net-${var.env}\"\n}",
+    );
+    let inputs = [("env".to_owned(), Data::String("dev".to_owned()))].into();
+    let [target] = &root.remote_targets(&inputs, &[], Data::Null)[..] else { panic!("one read") };
+    assert_eq!(target.backend.as_deref(), Some("remote"));
+    assert_eq!(
+        target.config.to_string(),
+        r#"{ "organization" = "o", "workspaces" = { "name" = "net-dev" } }"#
+    );
+}

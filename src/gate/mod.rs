@@ -1,1 +1,149 @@
-//! Waiting until a layer is really ready.
+//! Readiness gates: what must hold before a layer counts as done.
+
+mod command;
+mod http;
+mod network;
+mod settings;
+mod tls;
+
+use std::path::Path;
+use std::time::Duration;
+
+use humantime::format_duration;
+
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::base::process::{Environment, Stop};
+use crate::stack::{GateSpec, ProbeSpec, Scope};
+use settings::Settings;
+
+/// The limit on one try over the network. A command may be a wait of its own, such as
+/// `kubectl rollout status`, so it has the gate's whole timeout.
+const NETWORK_TRY: Duration = Duration::from_secs(10);
+const QUICK_TRY: Duration = Duration::from_secs(3);
+
+/// A gate with its values filled in.
+pub struct Gate {
+    probe: Probe,
+    label: String,
+    timeout: Duration,
+    interval: Duration,
+    successes: u32,
+    span: Span,
+}
+
+enum Probe {
+    Http(Box<http::Request>),
+    Tcp(String),
+    Dns(String),
+    Command(crate::base::process::Command),
+}
+
+/// What one try came to.
+struct Seen {
+    passed: bool,
+    text: String,
+}
+
+impl Seen {
+    fn pass(text: impl Into<String>) -> Self {
+        Self { passed: true, text: text.into() }
+    }
+
+    fn fail(text: impl Into<String>) -> Self {
+        Self { passed: false, text: text.into() }
+    }
+}
+
+impl Gate {
+    /// Fails on a setting that no amount of waiting would mend.
+    pub fn resolve(spec: &GateSpec, scope: &dyn Scope, dir: &Path, env: &Environment) -> Result<Self> {
+        let settings = Settings { scope, span: &spec.span };
+        let (probe, label) = match &spec.probe {
+            ProbeSpec::Http(http) => {
+                let (request, target) = http::Request::resolve(http, &settings, env)?;
+                (Probe::Http(Box::new(request)), format!("http {target}"))
+            }
+            ProbeSpec::Tcp(address) => {
+                let address = network::address(address, &settings)?;
+                (Probe::Tcp(address.value.clone()), format!("tcp {address}"))
+            }
+            ProbeSpec::Dns(name) => {
+                let name = network::name(name, &settings)?;
+                (Probe::Dns(name.value.clone()), format!("dns {name}"))
+            }
+            ProbeSpec::Command(spec) => (
+                Probe::Command(crate::engine::user_command(spec, scope, dir, env)?),
+                format!("command {}", command::label(spec, &settings)?),
+            ),
+        };
+        let GateSpec { timeout, interval, successes, .. } = *spec;
+        Ok(Self { probe, label, timeout, interval, successes, span: spec.span.clone() })
+    }
+
+    /// Its kind and target, with no credential: `tcp db.example.com:5432`.
+    pub fn label(&self) -> String {
+        self.label.clone()
+    }
+
+    /// One quick try.
+    pub async fn holds_now(&self, stop: &Stop) -> bool {
+        matches!(self.try_once(&stop.within(QUICK_TRY)).await, Ok(Some(Seen { passed: true, .. })))
+    }
+
+    /// Tries until the gate holds. `on_try` gets what each try saw, and whether the gate now holds.
+    pub async fn wait(&self, stop: &Stop, mut on_try: impl FnMut(&str, bool)) -> Result<()> {
+        let limit = stop.within(self.timeout);
+        let mut in_a_row = 0;
+        let mut last = None;
+        while let Some(Seen { passed, mut text }) = self.try_once(&limit).await? {
+            in_a_row = if passed { in_a_row + 1 } else { 0 };
+            if passed && self.successes > 1 {
+                text = format!("{text} ({in_a_row} of {} in a row)", self.successes);
+            }
+            let holds = passed && in_a_row >= self.successes;
+            on_try(&text, holds);
+            if holds {
+                return Ok(());
+            }
+            last = Some(text);
+            if !limit.sleep(self.interval).await {
+                break;
+            }
+        }
+        Err(self.gave_up(stop, last.as_deref().unwrap_or("no answer")).into())
+    }
+
+    /// `None` when `stop` cut the try short.
+    async fn try_once(&self, stop: &Stop) -> Result<Option<Seen>> {
+        Ok(match &self.probe {
+            Probe::Http(request) => bounded(request.send(), stop).await,
+            Probe::Tcp(address) => bounded(network::connect(address), stop).await,
+            Probe::Dns(name) => bounded(network::look_up(name), stop).await,
+            Probe::Command(command) => command::run(command, stop).await.map_err(|error| {
+                Diagnostic::error(error.to_string()).code("invalid-gate").at(&self.span, "in this gate")
+            })?,
+        })
+    }
+
+    fn gave_up(&self, stop: &Stop, last: &str) -> Diagnostic {
+        let label = &self.label;
+        if stop.requested() {
+            return Diagnostic::error(format!("stopped while waiting for gate `{label}`; it last saw: {last}"));
+        }
+        let timeout = format_duration(self.timeout);
+        Diagnostic::error(format!("gate `{label}` did not hold within {timeout}; it last saw: {last}"))
+            .code("gate-timeout")
+            .at(&self.span, "this gate")
+            .help("apply again to go on waiting, or give the gate a longer `timeout`")
+    }
+}
+
+async fn bounded(attempt: impl Future<Output = Seen>, stop: &Stop) -> Option<Seen> {
+    tokio::select! {
+        biased;
+        seen = tokio::time::timeout(NETWORK_TRY, attempt) => {
+            Some(seen.unwrap_or_else(|_| Seen::fail(format!("no answer in {}", format_duration(NETWORK_TRY)))))
+        }
+        () = stop.wait() => None,
+    }
+}

@@ -1,0 +1,45 @@
+//! The `command` probe.
+
+use super::Seen;
+use super::settings::Settings;
+use crate::base::diagnostic::Result;
+use crate::base::process::{Command, Stop, Stream};
+use crate::stack::{CommandSpec, Program};
+
+/// A longer line is left out whole: cut short, a secret in it would get past the masks.
+const LONGEST_SHOWN: usize = 400;
+
+pub fn label(spec: &CommandSpec, settings: &Settings) -> Result<String> {
+    let text = match &spec.program {
+        Program::Shell(script) => script.clone(),
+        Program::Arguments(arguments) => {
+            let shown = |argument| Ok(settings.text("command", argument)?.to_string());
+            arguments.iter().map(shown).collect::<Result<Vec<_>>>()?.join(" ")
+        }
+    };
+    let mut lines = text.trim().lines();
+    let first = lines.next().unwrap_or_default();
+    Ok(if lines.next().is_some() { format!("{first} ...") } else { first.to_owned() })
+}
+
+/// `None` when `stop` ended it. An error means that it could not be started.
+pub async fn run(command: &Command, stop: &Stop) -> Result<Option<Seen>> {
+    let (mut last_out, mut last_err) = (None, None);
+    let keep_last = |stream, line: &str| {
+        let last = if stream == Stream::Stderr { &mut last_err } else { &mut last_out };
+        if !line.trim().is_empty() {
+            *last = (line.len() <= LONGEST_SHOWN).then(|| line.to_owned());
+        }
+    };
+    let exit = command.run(stop, keep_last).await;
+    // A script that traps the signal may exit with 0, which proves nothing.
+    if stop.requested() {
+        return Ok(None);
+    }
+    let exit = exit?;
+    Ok(Some(match last_err.or(last_out) {
+        _ if exit.success() => Seen::pass(exit.to_string()),
+        Some(line) => Seen::fail(format!("{exit}: {line}")),
+        None => Seen::fail(exit.to_string()),
+    }))
+}

@@ -1,0 +1,144 @@
+//! The `http` probe.
+
+use std::ffi::OsStr;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, NoProxy, Proxy, Response, redirect};
+use url::{Host, Position, Url};
+
+use super::network::describe;
+use super::settings::{Settings, Text};
+use super::{Seen, tls};
+use crate::base::diagnostic::Result;
+use crate::base::process::Environment;
+use crate::stack::HttpSpec;
+
+/// How far into a body `contains` looks.
+const BODY_LIMIT: usize = 1 << 20;
+
+pub struct Request {
+    client: Client,
+    method: Method,
+    url: Url,
+    status: Vec<u16>,
+    contains: Option<Text>,
+}
+
+impl Request {
+    /// The request, and its URL as it may be shown.
+    pub fn resolve(spec: &HttpSpec, settings: &Settings, env: &Environment) -> Result<(Self, Text)> {
+        let written = settings.text("http", &spec.url)?;
+        let url = Url::parse(&written.value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| {
+            settings.invalid("http", "is not an HTTP URL").help("write it as `https://api.example.com/readyz`")
+        })?;
+        let method = match settings.optional("method", spec.method.as_ref())? {
+            Some(name) => Method::from_bytes(name.value.to_uppercase().as_bytes())
+                .map_err(|_| settings.invalid("method", format!("is `{name}`, which is not an HTTP method")))?,
+            None => Method::GET,
+        };
+        let contains = settings.optional("contains", spec.contains.as_ref())?;
+        let client = client(spec, &url, settings, env)?;
+
+        // The user, the password and the query may all be credentials.
+        let value = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]);
+        let shown = Text { value, sensitive: written.sensitive };
+        Ok((Self { client, method, url, status: spec.status.clone(), contains }, shown))
+    }
+
+    pub async fn send(&self) -> Seen {
+        let response = match self.client.request(self.method.clone(), self.url.clone()).send().await {
+            Ok(response) => response,
+            Err(error) => return Seen::fail(describe(&error.without_url())),
+        };
+        let status = response.status();
+        let wanted = if self.status.is_empty() { status.is_success() } else { self.status.contains(&status.as_u16()) };
+        match &self.contains {
+            _ if !wanted && status.is_redirection() => Seen::fail(format!("{status}, and gates follow no redirect")),
+            _ if !wanted => Seen::fail(status.to_string()),
+            None => Seen::pass(status.to_string()),
+            Some(text) => match search(response, text).await {
+                Ok(()) => Seen::pass(status.to_string()),
+                Err(problem) => Seen::fail(format!("{status}, but {problem}")),
+            },
+        }
+    }
+}
+
+async fn search(mut response: Response, text: &Text) -> Result<(), String> {
+    let needle = text.value.as_bytes();
+    let mut body = Vec::new();
+    let mut unsearched = 0;
+    while !needle.is_empty() && !body[unsearched..].windows(needle.len()).any(|window| window == needle) {
+        if body.len() >= BODY_LIMIT {
+            return Err(format!("the first {} MiB of the body lacks `{text}`", BODY_LIMIT >> 20));
+        }
+        unsearched = body.len().saturating_sub(needle.len());
+        match response.chunk().await {
+            Ok(Some(chunk)) => body.extend_from_slice(&chunk),
+            Ok(None) => return Err(format!("the body lacks `{text}`")),
+            Err(error) => return Err(format!("the body broke off: {}", describe(&error.without_url()))),
+        }
+    }
+    Ok(())
+}
+
+fn client(spec: &HttpSpec, url: &Url, settings: &Settings, env: &Environment) -> Result<Client> {
+    let mut client = Client::builder()
+        .user_agent(concat!("stackctl/", env!("CARGO_PKG_VERSION")))
+        .default_headers(headers(spec, settings)?)
+        // A redirect would take the headers elsewhere, or end on a login page that answers 200.
+        .redirect(redirect::Policy::none())
+        // Each try connects afresh, so that `successes` samples a load balancer's backends.
+        .pool_max_idle_per_host(0)
+        .no_proxy();
+
+    let in_clear = url.scheme() == "http";
+    let has_credentials = !spec.headers.is_empty() || !url.username().is_empty() || url.password().is_some();
+    // A proxy only tunnels HTTPS, but reads all of a plain request.
+    let direct = is_loopback(url) || (in_clear && has_credentials);
+    match if direct { None } else { proxy(url, settings, env)? } {
+        Some(proxy) => client = client.proxy(proxy),
+        // The system's CAs are slow to load, and a small container has none.
+        None if in_clear => client = client.tls_certs_only([]),
+        None => {}
+    }
+    tls::configure(client, spec, settings)?.build().map_err(|error| {
+        settings.invalid("http", format!("has TLS settings that cannot be used: {}", describe(&error))).into()
+    })
+}
+
+fn headers(spec: &HttpSpec, settings: &Settings) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, expr) in &spec.headers {
+        let key = format!("headers.{name}");
+        let name = HeaderName::try_from(name).map_err(|_| settings.invalid(&key, "is not a header name"))?;
+        // A token read from a file ends in a newline.
+        let value = HeaderValue::try_from(settings.text(&key, expr)?.value.trim())
+            .map_err(|_| settings.invalid(&key, "holds a line break or another control character"))?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        None => false,
+    }
+}
+
+/// From the layer's environment, as its engine would have it, and not from stackctl's own.
+fn proxy(url: &Url, settings: &Settings, env: &Environment) -> Result<Option<Proxy>> {
+    let variable = |name: &str| {
+        let set = |name: String| env.get(OsStr::new(&name))?.to_str().filter(|value| !value.is_empty());
+        set(name.to_uppercase()).or_else(|| set(name.to_lowercase()))
+    };
+    let name = format!("{}_PROXY", url.scheme().to_uppercase());
+    let Some(address) = variable(&name) else { return Ok(None) };
+    let proxy = Proxy::all(address)
+        .map_err(|_| settings.invalid("http", format!("would go through `{name}`, which is not a URL")))?;
+    Ok(Some(proxy.no_proxy(variable("NO_PROXY").and_then(NoProxy::from_string))))
+}

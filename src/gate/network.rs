@@ -1,0 +1,56 @@
+//! The `tcp` and `dns` probes, and the words for a network error.
+
+use std::error::Error;
+use std::io;
+
+use tokio::net::{TcpStream, lookup_host};
+
+use super::Seen;
+use super::settings::{Settings, Text};
+use crate::base::diagnostic::Result;
+use crate::stack::Expr;
+
+pub fn address(expr: &Expr, settings: &Settings) -> Result<Text> {
+    let address = settings.text("tcp", expr)?;
+    let is_valid = |(host, port): (&str, &str)| url::Host::parse(host).is_ok() && matches!(port.parse::<u16>(), Ok(1..));
+    if address.value.rsplit_once(':').is_some_and(is_valid) {
+        return Ok(address);
+    }
+    let error = settings.invalid("tcp", format!("is `{address}`, which is not a host and a port"));
+    Err(error.help("write it as `db.example.com:5432` or `[::1]:5432`, with no scheme").into())
+}
+
+pub fn name(expr: &Expr, settings: &Settings) -> Result<Text> {
+    let name = settings.text("dns", expr)?;
+    if url::Host::parse(&name.value).is_ok() {
+        return Ok(name);
+    }
+    let error = settings.invalid("dns", format!("is `{name}`, which is not a host name"));
+    Err(error.help("write it as `api.example.com`, with no scheme, port or path").into())
+}
+
+pub async fn connect(address: &str) -> Seen {
+    match TcpStream::connect(address).await {
+        Ok(_) => Seen::pass("connected"),
+        Err(error) => Seen::fail(describe(&error)),
+    }
+}
+
+pub async fn look_up(name: &str) -> Seen {
+    match lookup_host((name, 0)).await.map(|mut found| found.next()) {
+        Ok(Some(found)) => Seen::pass(format!("resolves to {}", found.ip())),
+        Ok(None) => Seen::fail("no address"),
+        Err(error) => Seen::fail(describe(&error)),
+    }
+}
+
+/// The innermost cause. The ones around it say only that a request failed, and quote its URL.
+pub fn describe(mut error: &(dyn Error + 'static)) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    match error.downcast_ref::<io::Error>() {
+        Some(error) if error.raw_os_error().is_some() => error.kind().to_string(),
+        _ => error.to_string(),
+    }
+}

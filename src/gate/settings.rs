@@ -1,0 +1,41 @@
+//! A gate's settings as text, and errors about them that quote no secret.
+
+use std::fmt;
+
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::stack::{Expr, Scope};
+
+pub struct Settings<'a> {
+    pub scope: &'a dyn Scope,
+    pub span: &'a Span,
+}
+
+pub struct Text {
+    pub value: String,
+    pub sensitive: bool,
+}
+
+/// Safe to show.
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.sensitive { "(sensitive value)" } else { &self.value })
+    }
+}
+
+impl Settings<'_> {
+    pub fn text(&self, key: &str, expr: &Expr) -> Result<Text> {
+        let value = expr.evaluate(self.scope)?;
+        match value.data.to_text() {
+            Some(text) => Ok(Text { value: text, sensitive: value.sensitive }),
+            None => Err(self.invalid(key, format!("must be text, but is {}", value.data.kind())).into()),
+        }
+    }
+
+    pub fn optional(&self, key: &str, expr: Option<&Expr>) -> Result<Option<Text>> {
+        expr.map(|expr| self.text(key, expr)).transpose()
+    }
+
+    pub fn invalid(&self, key: &str, problem: impl fmt::Display) -> Diagnostic {
+        Diagnostic::error(format!("the gate's `{key}` {problem}")).code("invalid-gate").at(self.span, "in this gate")
+    }
+}

@@ -172,10 +172,20 @@ impl Running {
     /// Waits until either stream has the text.
     #[track_caller]
     pub fn expect(&mut self, text: &str) {
+        self.until_printed(&format!("{text:?}"), |printed| printed.contains(text));
+    }
+
+    /// Waits for one line that has all these texts.
+    #[track_caller]
+    pub fn expect_line(&mut self, texts: &[&str]) {
+        let has_all = |line: &str| texts.iter().all(|text| line.contains(text));
+        self.until_printed(&format!("a line with {texts:?}"), |printed| printed.lines().any(has_all));
+    }
+
+    #[track_caller]
+    fn until_printed(&mut self, what: &str, found: impl Fn(&str) -> bool) {
         let files = [self.stdout.path().to_owned(), self.stderr.path().to_owned()];
-        self.until(&format!("it prints {text:?}"), || {
-            files.iter().any(|file| read_text(file).contains(text))
-        });
+        self.until(&format!("it prints {what}"), || files.iter().any(|file| found(&read_text(file))));
     }
 
     #[track_caller]

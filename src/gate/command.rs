@@ -1,7 +1,6 @@
 //! The `command` probe.
 
 use super::Seen;
-use super::settings::Settings;
 use crate::base::diagnostic::Result;
 use crate::base::process::{Command, Stop, Stream};
 use crate::stack::{CommandSpec, Program};
@@ -9,17 +8,17 @@ use crate::stack::{CommandSpec, Program};
 /// A longer line is left out whole: cut short, a secret in it would get past the masks.
 const LONGEST_SHOWN: usize = 400;
 
-pub fn label(spec: &CommandSpec, settings: &Settings) -> Result<String> {
+pub fn label(spec: &CommandSpec, command: &Command) -> String {
     let text = match &spec.program {
         Program::Shell(script) => script.clone(),
-        Program::Arguments(arguments) => {
-            let shown = |argument| Ok(settings.text("command", argument)?.to_string());
-            arguments.iter().map(shown).collect::<Result<Vec<_>>>()?.join(" ")
+        Program::Arguments(_) => {
+            let words = [&command.program].into_iter().chain(&command.args);
+            words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
         }
     };
     let mut lines = text.trim().lines();
     let first = lines.next().unwrap_or_default();
-    Ok(if lines.next().is_some() { format!("{first} ...") } else { first.to_owned() })
+    if lines.next().is_some() { format!("{first} ...") } else { first.to_owned() }
 }
 
 /// `None` when `stop` ended it. An error means that it could not be started.

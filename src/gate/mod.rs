@@ -12,7 +12,8 @@ use std::time::Duration;
 use humantime::format_duration;
 
 use crate::base::diagnostic::{Diagnostic, Result, Span};
-use crate::base::process::{Environment, Stop};
+use crate::base::process::{Command, Environment, Stop};
+use crate::engine::user_command;
 use crate::stack::{GateSpec, ProbeSpec, Scope};
 use settings::Settings;
 
@@ -35,7 +36,7 @@ enum Probe {
     Http(Box<http::Request>),
     Tcp(String),
     Dns(String),
-    Command(crate::base::process::Command),
+    Command(Command),
 }
 
 /// What one try came to.
@@ -71,10 +72,11 @@ impl Gate {
                 let name = network::name(name, &settings)?;
                 (Probe::Dns(name.value.clone()), format!("dns {name}"))
             }
-            ProbeSpec::Command(spec) => (
-                Probe::Command(crate::engine::user_command(spec, scope, dir, env)?),
-                format!("command {}", command::label(spec, &settings)?),
-            ),
+            ProbeSpec::Command(spec) => {
+                let command = user_command(spec, scope, dir, env)?;
+                let label = format!("command {}", command::label(spec, &command));
+                (Probe::Command(command), label)
+            }
         };
         let GateSpec { timeout, interval, successes, .. } = *spec;
         Ok(Self { probe, label, timeout, interval, successes, span: spec.span.clone() })

@@ -30,11 +30,14 @@ impl Request {
         let written = settings.text("http", &spec.url)?;
         let url = Url::parse(&written.value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| {
-            settings.invalid("http", "is not an HTTP URL").help("write it as `https://api.example.com/readyz`")
+            settings
+                .invalid("http", "is not an HTTP URL")
+                .help("write it as `https://api.example.com/readyz`")
         })?;
         let method = match settings.optional("method", spec.method.as_ref())? {
-            Some(name) => Method::from_bytes(name.value.to_uppercase().as_bytes())
-                .map_err(|_| settings.invalid("method", format!("is `{name}`, which is not an HTTP method")))?,
+            Some(name) => Method::from_bytes(name.value.to_uppercase().as_bytes()).map_err(|_| {
+                settings.invalid("method", format!("is `{name}`, which is not an HTTP method"))
+            })?,
             None => Method::GET,
         };
         let contains = settings.optional("contains", spec.contains.as_ref())?;
@@ -52,9 +55,12 @@ impl Request {
             Err(error) => return Seen::fail(describe(&error.without_url())),
         };
         let status = response.status();
-        let wanted = if self.status.is_empty() { status.is_success() } else { self.status.contains(&status.as_u16()) };
+        let wanted =
+            if self.status.is_empty() { status.is_success() } else { self.status.contains(&status.as_u16()) };
         match &self.contains {
-            _ if !wanted && status.is_redirection() => Seen::fail(format!("{status}, and gates follow no redirect")),
+            _ if !wanted && status.is_redirection() => {
+                Seen::fail(format!("{status}, and gates follow no redirect"))
+            }
             _ if !wanted => Seen::fail(status.to_string()),
             None => Seen::pass(status.to_string()),
             Some(text) => match search(response, text).await {

@@ -130,7 +130,9 @@ impl Gate {
     fn gave_up(&self, stop: &Stop, last: &str) -> Diagnostic {
         let label = &self.label;
         if stop.requested() {
-            return Diagnostic::error(format!("stopped while waiting for gate `{label}`; it last saw: {last}"));
+            return Diagnostic::error(format!(
+                "stopped while waiting for gate `{label}`; it last saw: {last}"
+            ));
         }
         let timeout = format_duration(self.timeout);
         Diagnostic::error(format!("gate `{label}` did not hold within {timeout}; it last saw: {last}"))

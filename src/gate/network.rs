@@ -12,7 +12,8 @@ use crate::stack::Expr;
 
 pub fn address(expr: &Expr, settings: &Settings) -> Result<Text> {
     let address = settings.text("tcp", expr)?;
-    let is_valid = |(host, port): (&str, &str)| url::Host::parse(host).is_ok() && matches!(port.parse::<u16>(), Ok(1..));
+    let is_valid =
+        |(host, port): (&str, &str)| url::Host::parse(host).is_ok() && matches!(port.parse::<u16>(), Ok(1..));
     if address.value.rsplit_once(':').is_some_and(is_valid) {
         return Ok(address);
     }

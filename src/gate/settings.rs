@@ -36,6 +36,8 @@ impl Settings<'_> {
     }
 
     pub fn invalid(&self, key: &str, problem: impl fmt::Display) -> Diagnostic {
-        Diagnostic::error(format!("the gate's `{key}` {problem}")).code("invalid-gate").at(self.span, "in this gate")
+        Diagnostic::error(format!("the gate's `{key}` {problem}"))
+            .code("invalid-gate")
+            .at(self.span, "in this gate")
     }
 }

@@ -9,8 +9,13 @@ use crate::base::diagnostic::Result;
 use crate::stack::{Expr, HttpSpec};
 
 pub fn configure(mut client: ClientBuilder, spec: &HttpSpec, settings: &Settings) -> Result<ClientBuilder> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
     // This fails only when an earlier gate has done it.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider.install_default();
 
     if let Some(expr) = &spec.ca_cert {
         let bundle = Certificate::from_pem_bundle(&pem("ca_cert", expr, settings)?).unwrap_or_default();
@@ -20,7 +25,8 @@ pub fn configure(mut client: ClientBuilder, spec: &HttpSpec, settings: &Settings
         client = client.tls_certs_only(bundle);
     }
     if let (Some(certificate), Some(key)) = (&spec.client_cert, &spec.client_key) {
-        let both = [pem("client_cert", certificate, settings)?, pem("client_key", key, settings)?].join(&b'\n');
+        let both =
+            [pem("client_cert", certificate, settings)?, pem("client_key", key, settings)?].join(&b'\n');
         let identity = Identity::from_pem(&both).map_err(|_| {
             settings.invalid("client_cert", "and `client_key` are not a certificate and an unencrypted key")
         })?;

@@ -21,7 +21,8 @@ fn the_schema_is_made_with_a_password_that_is_never_shown() {
 
     let password = project.run(&["output", "--raw", "database.password"]).code(0).stdout;
     let query = "select nspowner::regrole from pg_namespace where nspname = 'orders'";
-    let mut psql = project.program("psql", &["-h", "127.0.0.1", "-p", &port.to_string(), "-U", "postgres", "-Atc", query]);
+    let mut psql = project
+        .program("psql", &["-h", "127.0.0.1", "-p", &port.to_string(), "-U", "postgres", "-Atc", query]);
     psql.env("PGPASSWORD", &password);
     assert_eq!(Run::of(psql).code(0).stdout, "shop\n");
 

@@ -16,7 +16,10 @@ fn the_member_joins_what_it_reads_at_plan_time() {
     project.report(&["plan"]).code(0).has(&[("directory", "planned"), ("member", "deferred")]);
     assert_all(&project.apply(), "applied");
     let search = ["-x", "-H", &format!("ldap://127.0.0.1:{port}"), "-b", "dc=example,dc=com", "cn=server1"];
-    Run::of(project.program("ldapsearch", &search)).code(0).says("cn=server1,ou=web").says("cn=server1,ou=backup");
+    Run::of(project.program("ldapsearch", &search))
+        .code(0)
+        .says("cn=server1,ou=web")
+        .says("cn=server1,ou=backup");
 
     assert_all(&project.report(&["destroy", "--auto-approve"]).code(0), "destroyed");
     wait_until("the directory is gone", || !is_listening(port));

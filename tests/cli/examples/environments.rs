@@ -14,8 +14,11 @@ fn is_applied_changed_drifted_shrunk_and_destroyed() {
     let postgres = Postgres::start();
     let project = Project::example(Engine::Terraform, "environments").env("PG_CONN_STR", postgres.url());
     let apply = |environment| project.report(&["-e", environment, "apply", "--auto-approve"]).code(0);
-    let records = |environment| project.run(&["-e", environment, "output", "--json", "dns.records"]).code(0).json();
-    let resources = |schema| postgres.sql(&format!("select json_array_length(data::json->'resources') from {schema}.states"));
+    let records =
+        |environment| project.run(&["-e", environment, "output", "--json", "dns.records"]).code(0).json();
+    let resources = |schema| {
+        postgres.sql(&format!("select json_array_length(data::json->'resources') from {schema}.states"))
+    };
 
     apply("shared").has(&[("network", "applied")]);
     for run in at_once(&project, &["apply", "--auto-approve"]) {
@@ -23,7 +26,10 @@ fn is_applied_changed_drifted_shrunk_and_destroyed() {
     }
     assert_eq!(project.read("cluster/.run/dev-eu"), "1 nodes in 10.0.0.0/16\n");
     assert_eq!(project.read("cluster/.run/prod-us"), "3 nodes in 10.1.0.0/16\n");
-    assert_eq!(records("prod"), json!({ "eu": "shop.prod-eu.example.com", "us": "shop.prod-us.example.com" }));
+    assert_eq!(
+        records("prod"),
+        json!({ "eu": "shop.prod-eu.example.com", "us": "shop.prod-us.example.com" })
+    );
 
     project.replace("stack.toml", "nodes = 1", "nodes = 2");
     let [dev, prod] = at_once(&project, &["apply", "--auto-approve"]);
@@ -32,7 +38,10 @@ fn is_applied_changed_drifted_shrunk_and_destroyed() {
     assert_eq!(project.read("cluster/.run/dev-us"), "2 nodes in 10.1.0.0/16\n");
 
     fs::remove_file(project.path("cluster/.run/dev-eu")).unwrap();
-    project.report(&["-e", "dev", "drift"]).code(2).has(&[("cluster:eu", "drifted"), ("cluster:us", "unchanged")]);
+    project
+        .report(&["-e", "dev", "drift"])
+        .code(2)
+        .has(&[("cluster:eu", "drifted"), ("cluster:us", "unchanged")]);
 
     let retired = "[environments.dev]\nlayers.app.removed = [\"us\"]\nlayers.cluster.removed = [\"us\"]";
     project.replace("stack.toml", "[environments.dev]", retired);

@@ -20,7 +20,10 @@ fn the_deployment_follows_the_images_folder() {
     project.write("shop/image/app/index.html", "sale");
     let plan = project.report(&["plan", "--out", "plan"]).code(0);
     assert_eq!(plan.changes("deployment"), ["terraform_data.service delete,create"]);
-    project.report(&["apply", "--plan", "plan"]).code(0).has(&[("registry", "unchanged"), ("image", "applied")]);
+    project
+        .report(&["apply", "--plan", "plan"])
+        .code(0)
+        .has(&[("registry", "unchanged"), ("image", "applied")]);
     assert_eq!(deployed(), "sale");
 
     assert_all(&project.report(&["destroy", "--auto-approve"]).code(0), "destroyed");
@@ -30,7 +33,8 @@ fn the_deployment_follows_the_images_folder() {
 #[test]
 fn fails_without_its_gates() {
     let run = example().0.apply_without_gates().code(1);
-    run.has(&[("registry", "applied"), ("image", "failed"), ("deployment", "skipped")]).says("connection refused");
+    run.has(&[("registry", "applied"), ("image", "failed"), ("deployment", "skipped")])
+        .says("connection refused");
 }
 
 #[test]

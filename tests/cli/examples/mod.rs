@@ -62,7 +62,10 @@ fn remove_key(project: &Project, key: &str) {
 #[track_caller]
 fn assert_all(run: &Run, status: &str) {
     let layers = run.report["layers"].as_array().unwrap();
-    assert!(!layers.is_empty() && layers.iter().all(|layer| layer["status"] == status), "expected all {status}\n{run}");
+    assert!(
+        !layers.is_empty() && layers.iter().all(|layer| layer["status"] == status),
+        "expected all {status}\n{run}"
+    );
 }
 
 #[test]
@@ -76,7 +79,8 @@ fn every_manifest_passes_a_strict_check_and_the_schema() {
         let project = Project::example(Engine::Terraform, name);
         project.run(&["check", "--strict"]).code(0);
         let manifest: toml::Table = project.read("stack.toml").parse().unwrap();
-        let verdict = jsonschema::validate(&schema, &serde_json::to_value(manifest).unwrap()).map_err(|e| e.to_string());
+        let verdict = jsonschema::validate(&schema, &serde_json::to_value(manifest).unwrap())
+            .map_err(|e| e.to_string());
         assert_eq!(verdict, Ok(()), "{name}");
     }
 }

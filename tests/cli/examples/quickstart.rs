@@ -6,11 +6,18 @@ fn goes_as_its_readme_says() {
     on_both(|engine| {
         let project = Project::example(engine, "quickstart");
 
-        project.report(&["plan"]).code(0).has(&[("infra", "planned"), ("k8s", "previewed"), ("apps", "previewed")]);
+        project.report(&["plan"]).code(0).has(&[
+            ("infra", "planned"),
+            ("k8s", "previewed"),
+            ("apps", "previewed"),
+        ]);
         assert_all(&project.apply(), "applied");
         assert_eq!(project.output("apps.url"), "https://eu-west-1.example.com/shop");
         let more_nodes = project.report(&["plan", "--input", "infra.nodes=5"]).code(0);
-        assert_eq!(more_nodes.changes("infra"), ["terraform_data.node[3] create", "terraform_data.node[4] create"]);
+        assert_eq!(
+            more_nodes.changes("infra"),
+            ["terraform_data.node[3] create", "terraform_data.node[4] create"]
+        );
         assert_eq!(more_nodes.changes("apps"), ["terraform_data.shop update"]);
         assert_all(&project.report(&["destroy", "--auto-approve"]).code(0), "destroyed");
     });
@@ -25,5 +32,6 @@ fn fails_without_its_gate() {
 
     let run = project.report(&["apply", "--auto-approve"]).code(1);
 
-    run.has(&[("infra", "applied"), ("k8s", "failed"), ("apps", "skipped")]).says("No such file or directory");
+    run.has(&[("infra", "applied"), ("k8s", "failed"), ("apps", "skipped")])
+        .says("No such file or directory");
 }

@@ -26,7 +26,11 @@ fn sends_what_it_is_given_and_takes_the_answers_it_is_told_to() {
         "output \"path\" { value = \"readyz\" }\noutput \"token\" {\n  value = \"t0ken-canary\\n\"\n  sensitive = true\n}",
     );
 
-    project.report(&["apply", "--auto-approve", "-v"]).code(0).has(&[("infra", "applied")]).never_says("t0ken-canary");
+    project
+        .report(&["apply", "--auto-approve", "-v"])
+        .code(0)
+        .has(&[("infra", "applied")])
+        .never_says("t0ken-canary");
 
     let requests = server.requests();
     assert_eq!(requests.len(), 4, "{requests:#?}");
@@ -41,14 +45,20 @@ fn shows_what_it_saw_and_no_credential() {
     let endless = Server::start(|_| Box::new(b"HTTP/1.1 200 OK\r\n\r\n".chain(io::repeat(b'.'))));
     let closed = free_port();
     let run = none_holds(&[
-        (format!("http = 'http://me:pass-canary@127.0.0.1:{closed}/?key=query-canary'"), "connection refused"),
+        (
+            format!("http = 'http://me:pass-canary@127.0.0.1:{closed}/?key=query-canary'"),
+            "connection refused",
+        ),
         (
             format!("http = '{}'\ncontains = 'ready'\nheaders.X-Key = 'header-canary'", forbidding.url("/")),
             "403 Forbidden",
         ),
         (format!("http = '{}'\nstatus = [204]", starting.url("/")), "200 OK"),
         (format!("http = '{}'\ncontains = 'ready'", starting.url("/")), "200 OK, but the body lacks `ready`"),
-        (format!("http = '{}'\ncontains = 'ready'\nsuccesses = 2", endless.url("/")), "the first 1 MiB of the body lacks"),
+        (
+            format!("http = '{}'\ncontains = 'ready'\nsuccesses = 2", endless.url("/")),
+            "the first 1 MiB of the body lacks",
+        ),
     ]);
     run.never_says("canary");
 }
@@ -78,11 +88,14 @@ fn a_failure_starts_the_count_of_successes_again() {
 #[test]
 fn a_server_that_never_answers_ends_in_the_timeout() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let project = with_gates(&[format!("http = 'http://{}'\ntimeout = '300ms'", silent.local_addr().unwrap())]);
+    let project =
+        with_gates(&[format!("http = 'http://{}'\ntimeout = '300ms'", silent.local_addr().unwrap())]);
 
     let run = project.report(&["apply", "--auto-approve"]).code(1);
 
-    run.has(&[("infra", "failed")]).says("did not hold within 300ms; it last saw: no answer").says("stack.toml:");
+    run.has(&[("infra", "failed")])
+        .says("did not hold within 300ms; it last saw: no answer")
+        .says("stack.toml:");
 }
 
 #[test]
@@ -100,7 +113,8 @@ fn the_layers_proxy_gets_neither_loopback_nor_headers_in_the_clear() {
         format!("http = 'http://{UNRESOLVABLE}/open'"),
     ]))
     .apply();
-    let private = through_proxy(with_gates(&[format!("http = 'http://{UNRESOLVABLE}/'\nheaders.X-Key = 'k'")]));
+    let private =
+        through_proxy(with_gates(&[format!("http = 'http://{UNRESOLVABLE}/'\nheaders.X-Key = 'k'")]));
     private.spawn(&["apply", "--auto-approve"]).expect("failed to lookup address");
 
     assert_eq!(local.requests().len(), 2);

@@ -46,12 +46,17 @@ env.TEXT = "${infra.text}""#
 
 #[test]
 fn a_failing_command_shows_its_last_complaint() {
-    none_holds(&[("command = 'echo not yet | tr a-z A-Z >&2; echo noise; exit 7'".into(), "exit code 7: NOT YET")]);
+    none_holds(&[(
+        "command = 'echo not yet | tr a-z A-Z >&2; echo noise; exit 7'".into(),
+        "exit code 7: NOT YET",
+    )]);
 }
 
 /// Told to stop, its shell exits with 0, which must not count as holding.
 fn with_stuck_command(timeout: &str) -> Project {
-    with_gates(&[format!("command = 'trap \"exit 0\" TERM; sleep 600 & echo $! > pid; wait'\ntimeout = '{timeout}'")])
+    with_gates(&[format!(
+        "command = 'trap \"exit 0\" TERM; sleep 600 & echo $! > pid; wait'\ntimeout = '{timeout}'"
+    )])
 }
 
 fn child_of(project: &Project) -> Option<u32> {
@@ -62,7 +67,11 @@ fn child_of(project: &Project) -> Option<u32> {
 fn the_timeout_stops_a_command_and_its_children() {
     let project = with_stuck_command("2s");
 
-    project.report(&["apply", "--auto-approve"]).code(1).has(&[("infra", "failed")]).says("did not hold within 2s");
+    project
+        .report(&["apply", "--auto-approve"])
+        .code(1)
+        .has(&[("infra", "failed")])
+        .says("did not hold within 2s");
 
     assert!(!is_alive(child_of(&project).unwrap()));
 }

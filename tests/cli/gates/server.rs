@@ -27,7 +27,10 @@ impl Server {
         Self::with_tls(None, answer)
     }
 
-    pub fn with_tls(tls: Option<ServerConfig>, mut answer: impl FnMut(&str) -> Reply + Send + 'static) -> Self {
+    pub fn with_tls(
+        tls: Option<ServerConfig>,
+        mut answer: impl FnMut(&str) -> Reply + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let port = listener.local_addr().unwrap().port();
         let server = Self { port, requests: Arc::default(), closed: Arc::default() };
@@ -40,7 +43,10 @@ impl Server {
             for stream in listener.incoming().flatten().take_while(|_| !closed.load(Ordering::SeqCst)) {
                 // Many tests have the client hang up, or fail its handshake.
                 let _ = match &tls {
-                    Some(tls) => serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), &stream), &mut record),
+                    Some(tls) => serve(
+                        StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), &stream),
+                        &mut record,
+                    ),
                     None => serve(&stream, &mut record),
                 };
                 // Closing with unread input would reset the connection before the client reads an alert.

@@ -27,23 +27,31 @@ impl Authority {
 
     /// A server with a certificate for `name`. A `mutual` one wants a client of this authority.
     fn serve(&self, name: &str, mutual: bool) -> Server {
+        #[expect(deprecated, reason = "it is the provider that stackctl is built with")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let clients = if mutual {
-            WebPkiClientVerifier::builder(Arc::new(roots)).build().unwrap()
+            WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build().unwrap()
         } else {
             WebPkiClientVerifier::no_client_auth()
         };
         let (certificate, key) = self.issue(name);
-        let config = ServerConfig::builder()
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_client_cert_verifier(clients)
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()));
+            .with_single_cert(
+                vec![certificate.der().clone()],
+                PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+            );
         Server::with_tls(Some(config.unwrap()), |_| reply("200 OK", ""))
     }
 }
 
 fn gate(server: &Server, settings: &[(&str, &str)]) -> String {
-    let settings = settings.iter().map(|(key, value)| format!("{key} = {}\n", serde_json::Value::from(*value)));
+    let settings =
+        settings.iter().map(|(key, value)| format!("{key} = {}\n", serde_json::Value::from(*value)));
     format!("http = 'https://127.0.0.1:{}/'\n{}", server.port, settings.collect::<String>())
 }
 
@@ -55,7 +63,10 @@ fn certificates_are_taken_as_people_have_them() {
     let (ca, certificate, key) = (authority.0.pem(), certificate.pem(), key.serialize_pem());
     let base64 = |text: &str| BASE64_STANDARD.encode(text);
     let identity = |form: &dyn Fn(&str) -> String| {
-        gate(&mutual, &[("ca_cert", &form(&ca)), ("client_cert", &form(&certificate)), ("client_key", &form(&key))])
+        gate(
+            &mutual,
+            &[("ca_cert", &form(&ca)), ("client_cert", &form(&certificate)), ("client_key", &form(&key))],
+        )
     };
 
     with_gates(&[
@@ -75,8 +86,11 @@ fn certificates_are_taken_as_people_have_them() {
 fn nothing_is_sent_until_both_ends_are_trusted() {
     let authority = Authority::new("ours");
     let (ca, other_ca) = (authority.0.pem(), Authority::new("another").0.pem());
-    let servers =
-        [authority.serve("127.0.0.1", false), authority.serve("other.invalid", false), authority.serve("127.0.0.1", true)];
+    let servers = [
+        authority.serve("127.0.0.1", false),
+        authority.serve("other.invalid", false),
+        authority.serve("127.0.0.1", true),
+    ];
     let [open, misnamed, mutual] = &servers;
 
     none_holds(&[
@@ -94,7 +108,8 @@ fn a_key_that_is_not_the_certificates_is_refused_and_not_quoted() {
     let authority = Authority::new("ours");
     let server = authority.serve("127.0.0.1", true);
     let (certificate, key) = (authority.issue("client").0.pem(), authority.issue("other").1.serialize_pem());
-    let project = with_gates(&[gate(&server, &[("client_cert", &certificate), ("client_key", "${env.KEY}")])]);
+    let project =
+        with_gates(&[gate(&server, &[("client_cert", &certificate), ("client_key", "${env.KEY}")])]);
 
     let run = project.env("KEY", &key).report(&["apply", "--auto-approve"]).code(1);
 

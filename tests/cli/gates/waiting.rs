@@ -40,7 +40,8 @@ fn dependents_wait_again_when_the_layer_is_unchanged() {
 #[test]
 fn a_dependent_is_not_planned_until_the_gate_holds() {
     let project = with_infra_applied("5m");
-    let calls = project.shim(r#"[ "$LAYER $SUBCOMMAND" != "k8s plan" ] || [ -e "$STACK/open" ] || touch "$STACK/early""#);
+    let calls = project
+        .shim(r#"[ "$LAYER $SUBCOMMAND" != "k8s plan" ] || [ -e "$STACK/open" ] || touch "$STACK/early""#);
 
     let mut running = project.spawn_with_report(&["apply", "--auto-approve"]);
     running.expect("exit code 1");
@@ -59,7 +60,10 @@ fn an_unselected_upstreams_gate_is_awaited_unless_waived() {
     assert!(project.resources("k8s").is_empty());
 
     fs::remove_file(project.path("tried")).unwrap();
-    project.report(&["apply", "--auto-approve", "k8s", "--no-upstream-gates"]).code(0).has(&[("k8s", "applied")]);
+    project
+        .report(&["apply", "--auto-approve", "k8s", "--no-upstream-gates"])
+        .code(0)
+        .has(&[("k8s", "applied")]);
     assert!(!project.path("tried").exists());
 
     project.run(&["apply", "--auto-approve", "infra", "--no-upstream-gates"]).code(1).says("did not hold");

@@ -14,5 +14,6 @@ mod migrate;
 mod preview;
 mod report;
 mod stack;
+mod store;
 
 fn main() {}

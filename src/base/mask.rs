@@ -13,7 +13,7 @@ use super::value::Data;
 pub const MASK: &str = "(sensitive value)";
 
 /// Hiding every `1` or `on` would make the rest unreadable, and give the value away.
-const SHORTEST: usize = 4;
+pub const SHORTEST: usize = 4;
 /// Longer texts are matched in pieces, so that one that is wrapped or cut short is hidden too.
 const PIECE: usize = 1 << 10;
 
@@ -25,22 +25,23 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// Hides every string and number in `data`. Returns the lines that are newly hidden.
-    pub fn add(&mut self, data: &Data) -> Vec<String> {
+    /// Hides every string and number in `data` that is `shortest` bytes or longer. Returns the
+    /// lines that are newly hidden.
+    pub fn add(&mut self, data: &Data, shortest: usize) -> Vec<String> {
         match data {
-            Data::List(items) => items.iter().flat_map(|item| self.add(item)).collect(),
-            Data::Map(entries) => entries.values().flat_map(|item| self.add(item)).collect(),
-            Data::String(text) => self.add_text(text),
-            Data::Number(number) => self.add_text(number.as_str()),
+            Data::List(items) => items.iter().flat_map(|item| self.add(item, shortest)).collect(),
+            Data::Map(entries) => entries.values().flat_map(|item| self.add(item, shortest)).collect(),
+            Data::String(text) => self.add_text(text, shortest),
+            Data::Number(number) => self.add_text(number.as_str(), shortest),
             _ => Vec::new(),
         }
     }
 
-    fn add_text(&mut self, secret: &str) -> Vec<String> {
-        if secret.len() < SHORTEST || !self.secrets.insert(secret.to_owned()) {
+    fn add_text(&mut self, secret: &str, shortest: usize) -> Vec<String> {
+        if secret.len() < shortest || !self.secrets.insert(secret.to_owned()) {
             return Vec::new();
         }
-        let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).collect();
+        let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= shortest).collect();
         for text in lines.iter().chain([&secret]) {
             for form in written_forms(text) {
                 self.forms.extend(pieces(&form).filter(|piece| piece.len() >= SHORTEST).map(str::to_owned));
@@ -117,7 +118,7 @@ mod tests {
 
     fn hiding(secrets: &[&str]) -> Mask {
         let mut mask = Mask::default();
-        mask.add(&Data::List(secrets.iter().map(|secret| Data::String((*secret).into())).collect()));
+        mask.add(&Data::List(secrets.iter().map(|secret| Data::String((*secret).into())).collect()), SHORTEST);
         mask
     }
 

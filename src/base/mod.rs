@@ -4,6 +4,7 @@ pub mod diagnostic;
 pub mod digest;
 pub mod mask;
 pub mod paths;
+pub mod private;
 pub mod process;
 pub mod types;
 pub mod value;

@@ -1,3 +1,18 @@
 //! Running Terraform and OpenTofu, and reading what they write.
 
+mod document;
+mod environment;
+pub mod explain;
+pub mod files;
+mod message;
 pub mod plan;
+mod program;
+mod session;
+pub mod state;
+mod user;
+
+pub use environment::{inherited_environment, inherited_warnings, is_reserved};
+pub use message::{Kind as MessageKind, Message};
+pub use program::Engine;
+pub use session::{Session, flag};
+pub use user::{text_of, user_command};

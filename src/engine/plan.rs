@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::document;
+use crate::base::diagnostic::Result;
+use crate::base::value::Data;
 use crate::event::{Change, Importing};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -83,11 +86,36 @@ impl ResourceChange {
 }
 
 impl Plan {
+    pub fn parse(json: &str) -> Result<Self> {
+        serde_json::from_str(json).map_err(|_| document::unreadable("the plan"))
+    }
+
+    /// The known values of the attributes that are marked sensitive.
+    pub fn secrets(&self) -> Vec<Data> {
+        let mut found = Vec::new();
+        for Delta { before, after, before_sensitive, after_sensitive, .. } in
+            self.resource_changes.iter().map(|resource| &resource.change)
+        {
+            collect_marked(before, before_sensitive, &mut found);
+            collect_marked(after, after_sensitive, &mut found);
+        }
+        found
+    }
+
     pub fn changed_resources(&self) -> impl Iterator<Item = &ResourceChange> {
         self.resource_changes.iter().filter(|resource| resource.matters())
     }
 
     pub fn changes(&self) -> Vec<Change> {
         self.changed_resources().map(ResourceChange::summary).collect()
+    }
+}
+
+fn collect_marked(value: &Json, marks: &Json, found: &mut Vec<Data>) {
+    match marks {
+        Json::Bool(true) => found.push(Data::from_json(value.clone())),
+        Json::Array(marks) => marks.iter().enumerate().for_each(|(at, marks)| collect_marked(&value[at], marks, found)),
+        Json::Object(marks) => marks.iter().for_each(|(key, marks)| collect_marked(&value[key], marks, found)),
+        _ => {}
     }
 }

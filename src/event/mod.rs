@@ -1,7 +1,9 @@
 //! The one stream from which everything shown to the user is drawn.
 
+mod emitter;
 mod result;
 
+pub use emitter::Events;
 pub use result::{Change, Importing, LayerInfo, LayerResult, Status, Summary, ValueChange};
 
 use schemars::JsonSchema;

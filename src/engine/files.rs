@@ -1,0 +1,32 @@
+//! The files through which values reach an engine. An argument list is public; these are not.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::private;
+use crate::base::value::Value;
+
+/// Writes a JSON var file or backend file; `path` must end in `.json`. One value goes on each
+/// line, since a type error quotes the whole line.
+pub fn write_values<'a>(path: &Path, values: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Result<()> {
+    let mut lines = Vec::new();
+    for (name, value) in values {
+        let json = value.data.to_json().ok_or_else(|| Diagnostic::error(format!("`{name}` is not known yet")))?;
+        lines.push(format!("{}: {json}", Json::from(name.as_str())));
+    }
+    private::write(path, format!("{{\n{}\n}}\n", lines.join(",\n")))
+}
+
+/// The file in a data directory where the engine records which backend it was initialised for.
+pub const BACKEND_RECORD: &str = "terraform.tfstate";
+
+/// Records a local backend as already chosen. A new data directory would otherwise offer to move
+/// any state in the root's folder, even that of another environment, and fail for want of an answer.
+pub fn record_local_backend(data_dir: &Path, settings: &BTreeMap<String, Json>) -> Result<()> {
+    let config = json!({ "path": settings.get("path"), "workspace_dir": settings.get("workspace_dir") });
+    let record = json!({ "version": 3, "backend": { "type": "local", "config": config, "hash": 0 } });
+    private::write(&data_dir.join(BACKEND_RECORD), record.to_string())
+}

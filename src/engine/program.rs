@@ -1,0 +1,113 @@
+//! Finding an engine, and what its version can do.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use semver::Version;
+
+use super::inherited_environment;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::{Command, Stop, find_program};
+use crate::inspect::Flavor;
+
+const OLDEST: Version = Version::new(1, 5, 7);
+
+#[derive(Clone, Debug)]
+pub struct Engine {
+    pub program: PathBuf,
+    pub flavor: Flavor,
+    pub version: Version,
+}
+
+impl Engine {
+    /// The program that `choice` names, or else the first of `terraform` and `tofu` on PATH.
+    pub fn find(choice: Option<&str>) -> Result<PathBuf, Diagnostic> {
+        let found = match choice {
+            Some(name) => find_program(name),
+            None => find_program("terraform").or_else(|| find_program("tofu")),
+        };
+        found.ok_or_else(|| {
+            Diagnostic::error(match choice {
+                Some(path) if path.contains('/') => format!("the engine `{path}` is not a program that can be run"),
+                Some(name) => format!("the engine `{name}` is not on PATH"),
+                None => "neither `terraform` nor `tofu` is on PATH".to_owned(),
+            })
+            .code("missing-engine")
+            .help("install Terraform or OpenTofu, or name one with `--engine`, STACKCTL_ENGINE or the `engine` key")
+        })
+    }
+
+    /// Asks `program` what it is. A version manager answers according to `dir`.
+    pub async fn identify(program: PathBuf, dir: &Path, stop: &Stop) -> Result<Self> {
+        let command = Command {
+            program: program.clone().into(),
+            args: vec!["version".into()],
+            dir: dir.to_owned(),
+            env: inherited_environment(),
+        };
+        let mut lines = Vec::new();
+        let exit = command.run(stop, |_, line| lines.push(line.to_owned())).await?;
+        let Some((flavor, version)) = lines.iter().find_map(|line| parse_version(line)) else {
+            let first: String = lines.first().map_or("", String::as_str).chars().take(200).collect();
+            return Err(Diagnostic::error(format!("`{}` is neither Terraform nor OpenTofu", program.display()))
+                .note(format!("asked for its version, it gave {exit} and said: {first}"))
+                .help("name another with `--engine`, STACKCTL_ENGINE or the `engine` key")
+                .into());
+        };
+        let engine = Self { program, flavor, version };
+        if engine.version < OLDEST {
+            return Err(Diagnostic::error(format!("{engine} is too old: stackctl needs {OLDEST} or later"))
+                .note(format!("it is at {}", engine.program.display()))
+                .help("upgrade it, or name another with `--engine`")
+                .into());
+        }
+        Ok(engine)
+    }
+
+    pub async fn locate(choice: Option<&str>, dir: &Path, stop: &Stop) -> Result<Self> {
+        Self::identify(Self::find(choice)?, dir, stop).await
+    }
+
+    /// The usual name of its command, for messages.
+    pub fn command_name(&self) -> &'static str {
+        match self.flavor {
+            Flavor::Terraform => "terraform",
+            Flavor::OpenTofu => "tofu",
+        }
+    }
+
+    /// Whether every command may need variables, for module sources, the backend or encryption.
+    pub fn evaluates_early(&self) -> bool {
+        self.flavor == Flavor::OpenTofu && self.is_at_least(8)
+    }
+
+    /// Whether applying a saved plan takes its variables again. Ephemeral ones are not in the
+    /// plan, and OpenTofu refuses a plan that overrode `terraform.tfvars` without them.
+    pub fn takes_variables_at_apply(&self) -> bool {
+        self.is_at_least(11) || (self.flavor == Flavor::Terraform && self.is_at_least(10))
+    }
+
+    fn is_at_least(&self, minor: u64) -> bool {
+        (self.version.major, self.version.minor) >= (1, minor)
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self.flavor {
+            Flavor::Terraform => "Terraform",
+            Flavor::OpenTofu => "OpenTofu",
+        };
+        write!(f, "{name} {}", self.version)
+    }
+}
+
+fn parse_version(line: &str) -> Option<(Flavor, Version)> {
+    let (name, rest) = line.trim().split_once(" v")?;
+    let flavor = match name {
+        "Terraform" => Flavor::Terraform,
+        "OpenTofu" => Flavor::OpenTofu,
+        _ => return None,
+    };
+    Some((flavor, rest.split_whitespace().next()?.parse().ok()?))
+}

@@ -1,0 +1,207 @@
+//! An engine's commands, run in one root with one data directory.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::message::{self, Kind, Message};
+use super::state::State;
+use super::{Engine, document};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::process::{self, Command, Environment, Exit, Presence, Stop, Stream};
+use crate::base::value::Outputs;
+
+/// Long enough for a neighbour's plan to end; a flag in `args` comes later, and wins.
+const LOCK_TIMEOUT: &str = "-lock-timeout=15s";
+/// How many lines are kept of a command that has no `-json`, to quote if it fails.
+const KEPT_LINES: usize = 200;
+
+#[derive(Clone)]
+pub struct Session<'a> {
+    pub engine: &'a Engine,
+    pub dir: &'a Path,
+    /// The value of `TF_DATA_DIR`. It is part of a downloaded module's `path.module`, so it is
+    /// given relative to the root, and checkouts agree.
+    pub data_dir: PathBuf,
+    /// `None` leaves the choice to a `cloud` or `remote` backend.
+    pub workspace: Option<String>,
+    pub env: Environment,
+    /// `-var-file` flags for the commands that take them only on some engines.
+    pub early_variables: Vec<OsString>,
+    /// A shadow root to run in, while `path.cwd` stays `dir`.
+    pub shadow: Option<PathBuf>,
+    pub presence: Option<&'a Presence>,
+    pub stop: Stop,
+    pub on_message: &'a dyn Fn(Message),
+}
+
+/// What an apply streamed.
+#[derive(Default)]
+pub struct Applied {
+    /// Present when the engine gave every value.
+    pub outputs: Option<Outputs>,
+}
+
+impl Session<'_> {
+    pub async fn init(&self, flags: &[OsString]) -> Result<()> {
+        // Some backends refuse to initialise for a workspace that does not exist yet.
+        let in_default = Self { workspace: self.workspace.as_ref().map(|_| "default".to_owned()), ..self.clone() };
+        let args = words(&["init", "-input=false", "-no-color", LOCK_TIMEOUT], &self.early_variables);
+        in_default.text([args, flags.to_vec()].concat()).await.map(drop)
+    }
+
+    pub async fn create_workspace(&self, name: &str) -> Result<()> {
+        let mut args = words(&["workspace", "select", "-no-color", "-or-create"], self.variables_if_early());
+        args.push(name.into());
+        Self { workspace: None, ..self.clone() }.text(args).await.map(drop)
+    }
+
+    /// The stored state, as the engine prints it.
+    pub async fn pull(&self) -> Result<Vec<u8>> {
+        self.document(words(&["state", "pull", "-no-color"], self.variables_if_early())).await
+    }
+
+    pub async fn state(&self) -> Result<State> {
+        State::parse(&self.pull().await?)
+    }
+
+    pub async fn push(&self, file: &Path, force: bool) -> Result<()> {
+        let mut args = words(&["state", "push", "-no-color", LOCK_TIMEOUT], self.variables_if_early());
+        args.extend(force.then(|| "-force".into()));
+        args.push(file.into());
+        self.text(args).await.map(drop)
+    }
+
+    /// Saves a plan in `out`, and says whether it has changes.
+    pub async fn plan(&self, out: &Path, flags: &[OsString]) -> Result<bool> {
+        let mut args = words(&["plan", "-json", "-input=false", "-detailed-exitcode", LOCK_TIMEOUT], flags);
+        args.push(flag("-out=", out));
+        Ok(self.stream(args, &[0, 2]).await?.0.code == 2)
+    }
+
+    /// Applies `plan`, or with none, plans and applies in one call.
+    pub async fn apply(&self, plan: Option<&Path>, flags: &[OsString]) -> Result<Applied> {
+        let mut args = words(&["apply", "-json", "-input=false", LOCK_TIMEOUT], flags);
+        args.push(plan.map_or("-auto-approve".into(), OsString::from));
+        Ok(self.stream(args, &[0]).await?.1)
+    }
+
+    /// The plan's JSON, alone. It holds secrets in clear.
+    pub async fn show_json(&self, plan: &Path) -> Result<Box<serde_json::value::RawValue>> {
+        let mut args = words(&["show", "-json", "-no-color"], self.variables_if_early());
+        args.push(plan.into());
+        document::find_with_key(&self.document(args).await?, "format_version", "the plan")
+    }
+
+    /// The plan as the engine shows it to people.
+    pub async fn show(&self, plan: &Path) -> Result<String> {
+        let mut args = words(&["show", "-no-color"], self.variables_if_early());
+        args.push(plan.into());
+        Ok(String::from_utf8_lossy(&self.document(args).await?).trim_matches('\n').to_owned())
+    }
+
+    /// The warnings about a valid configuration.
+    pub async fn validate(&self) -> Result<Vec<Diagnostic>> {
+        #[derive(Deserialize)]
+        struct Verdict {
+            valid: bool,
+            diagnostics: Vec<Json>,
+        }
+        let mut printed = Vec::new();
+        let args = words(&["validate", "-json", "-no-color"], self.variables_if_early());
+        let ran = self.run(args, Some(&mut printed)).await;
+        let verdict: Verdict = document::find(&printed, "the result of `validate`").or_else(|unread| ran.and(Err(unread)))?;
+        let found = verdict.diagnostics.iter().map(message::diagnostic);
+        if verdict.valid { Ok(found.collect()) } else { Err(Error(found.filter(Diagnostic::is_error).collect())) }
+    }
+
+    /// Any other command, whose output is for the log.
+    pub async fn text(&self, args: Vec<OsString>) -> Result<()> {
+        self.run(args, None).await
+    }
+
+    /// The environment in which an engine finds this session's data directory and workspace.
+    pub fn environment(&self) -> Environment {
+        let mut env = self.env.clone();
+        env.insert("TF_DATA_DIR".into(), self.data_dir.clone().into());
+        env.extend(self.workspace.as_ref().map(|name| ("TF_WORKSPACE".into(), name.into())));
+        env
+    }
+
+    fn variables_if_early(&self) -> &[OsString] {
+        if self.engine.evaluates_early() { &self.early_variables } else { &[] }
+    }
+
+    async fn document(&self, args: Vec<OsString>) -> Result<Vec<u8>> {
+        let mut printed = Vec::new();
+        self.run(args, Some(&mut printed)).await?;
+        Ok(printed)
+    }
+
+    async fn run(&self, args: Vec<OsString>, stdout: Option<&mut Vec<u8>>) -> Result<()> {
+        let (command, mut said) = (self.command(&args), Vec::new());
+        let on_line = |stream, line: &str| self.keep(stream, line, &mut said);
+        let exit = command.run_as(process::Kind::Engine(self.presence), &self.stop, stdout, on_line).await?;
+        if exit.success() { Ok(()) } else { Err(self.failure(&args, exit, &said)) }
+    }
+
+    async fn stream(&self, args: Vec<OsString>, good_exits: &[i32]) -> Result<(Exit, Applied)> {
+        let (mut errors, mut said, mut applied) = (Vec::new(), Vec::new(), Applied::default());
+        let on_line = |stream, line: &str| {
+            if stream == Stream::Stderr {
+                return self.keep(stream, line, &mut said);
+            }
+            match Message::parse(line) {
+                Message { kind: Kind::Diagnostic(found), .. } if found.is_error() => errors.push(*found),
+                Message { kind: Kind::Outputs(outputs), .. } => applied.outputs = Some(outputs),
+                message => (self.on_message)(message),
+            }
+        };
+        let exit = self.command(&args).run_as(process::Kind::Engine(self.presence), &self.stop, None, on_line).await?;
+        // Terraform 1.15 reports a broken var file, then plans on defaults and exits well.
+        Error::unless_empty(errors)?;
+        if good_exits.contains(&exit.code) { Ok((exit, applied)) } else { Err(self.failure(&args, exit, &said)) }
+    }
+
+    fn keep(&self, stream: Stream, line: &str, said: &mut Vec<String>) {
+        if stream == Stream::Stderr {
+            if said.len() == 2 * KEPT_LINES {
+                said.drain(..KEPT_LINES);
+            }
+            said.push(line.to_owned());
+        }
+        (self.on_message)(Message::plain(line));
+    }
+
+    fn command(&self, args: &[OsString]) -> Command {
+        let mut env = self.environment();
+        env.insert("TF_IN_AUTOMATION".into(), "1".into());
+        let chdir = self.shadow.as_ref().map(|shadow| flag("-chdir=", shadow));
+        let args = chdir.into_iter().chain(args.iter().cloned()).collect();
+        Command { program: self.engine.program.clone().into(), args, dir: self.dir.to_owned(), env }
+    }
+
+    fn failure(&self, args: &[OsString], exit: Exit, said: &[String]) -> Error {
+        let errors = message::errors_in_text(said);
+        if !errors.is_empty() {
+            return Error(errors);
+        }
+        let (name, command) = (self.engine.command_name(), args[0].display());
+        let mut error = Diagnostic::error(format!("`{name} {command}` failed: {exit}")).code("engine");
+        error.notes.extend(Some(said.join("\n").trim().to_owned()).filter(|text| !text.is_empty()));
+        error.into()
+    }
+}
+
+/// `-name=` and a path, as one argument.
+pub fn flag(name: &str, path: &Path) -> OsString {
+    let mut flag = OsString::from(name);
+    flag.push(path);
+    flag
+}
+
+fn words(fixed: &[&str], more: &[OsString]) -> Vec<OsString> {
+    fixed.iter().map(OsString::from).chain(more.iter().cloned()).collect()
+}

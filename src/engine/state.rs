@@ -1,0 +1,140 @@
+//! What stackctl needs to know of a state.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::document;
+use crate::base::diagnostic::{Context, Result};
+use crate::base::digest::digest;
+use crate::base::paths::shown;
+use crate::base::types::Type;
+use crate::base::value::{Data, Outputs, Value};
+
+/// One version of one state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub lineage: String,
+    pub serial: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// `None` when it holds nothing: backends differ on what lineage such a state has.
+    pub mark: Option<Mark>,
+    /// Null outputs are not stored.
+    pub outputs: Outputs,
+    /// Every managed object by address, with a digest of its `id`.
+    pub objects: BTreeMap<String, String>,
+    /// The attributes that are marked sensitive.
+    pub secrets: Vec<Data>,
+    /// A digest of the resources and outputs, to tell whether a plan would alter them.
+    pub content: String,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    lineage: String,
+    serial: u64,
+    #[serde(default)]
+    outputs: BTreeMap<String, Json>,
+    #[serde(default)]
+    resources: Vec<Json>,
+    encrypted_data: Option<serde::de::IgnoredAny>,
+}
+
+impl State {
+    /// Reads what `state pull` prints, which is nothing when there is no state.
+    pub fn parse(printed: &[u8]) -> Result<Self> {
+        if !printed.contains(&b'{') {
+            return Ok(Self::default());
+        }
+        Ok(document::find::<Stored>(printed, "the state")?.into())
+    }
+
+    /// Reads a local state with no engine. `None` when only the engine can: it is encrypted, being
+    /// written, or damaged.
+    pub fn from_file(path: &Path) -> Result<Option<Self>> {
+        match std::fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Some(Self::default())),
+            bytes => Ok(Self::in_clear(&bytes.context(|| format!("cannot read {}", shown(path)))?)),
+        }
+    }
+
+    /// The refreshed state inside a saved plan, unless the plan is encrypted.
+    pub fn from_plan(path: &Path) -> Option<Self> {
+        let mut bytes = Vec::new();
+        zip::ZipArchive::new(File::open(path).ok()?).ok()?.by_name("tfstate").ok()?.read_to_end(&mut bytes).ok()?;
+        Self::in_clear(&bytes)
+    }
+
+    fn in_clear(bytes: &[u8]) -> Option<Self> {
+        let stored: Stored = serde_json::from_slice(bytes).ok()?;
+        stored.encrypted_data.is_none().then(|| stored.into())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.mark.is_none()
+    }
+
+    /// Whether any instance of `resource` is stored.
+    pub fn holds(&self, resource: &str) -> bool {
+        let mut from_there = self.objects.range(resource.to_owned()..).map(|(address, _)| address);
+        from_there.any(|address| address.strip_prefix(resource).is_some_and(|key| key.is_empty() || key.starts_with('[')))
+    }
+}
+
+impl From<Stored> for State {
+    fn from(stored: Stored) -> Self {
+        if stored.outputs.is_empty() && stored.resources.is_empty() {
+            return Self::default();
+        }
+        let mut state = Self {
+            mark: Some(Mark { lineage: stored.lineage, serial: stored.serial }),
+            content: digest(serde_json::to_vec(&(&stored.outputs, &stored.resources)).unwrap_or_default()),
+            outputs: stored.outputs.into_iter().map(|(name, output)| (name, output_value(output))).collect(),
+            ..Self::default()
+        };
+        for resource in &stored.resources {
+            for instance in resource["instances"].as_array().into_iter().flatten() {
+                if resource["mode"] == "managed" {
+                    state.objects.insert(address(resource, instance), digest(instance["attributes"]["id"].to_string()));
+                }
+                state.secrets.extend(sensitive_attributes(instance).cloned().map(Data::from_json));
+            }
+        }
+        state
+    }
+}
+
+/// An output as states and `apply -json` give it.
+pub(super) fn output_value(mut output: Json) -> Value {
+    Value {
+        ty: Type::from_json(&output["type"]),
+        sensitive: output["sensitive"] == true,
+        data: output.get_mut("value").map_or(Data::Null, |value| Data::from_json(value.take())),
+    }
+}
+
+fn address(resource: &Json, instance: &Json) -> String {
+    let parts = ["module", "type", "name"].into_iter().filter_map(|part| resource[part].as_str());
+    let key = instance.get("index_key").map(|key| format!("[{key}]")).unwrap_or_default();
+    parts.collect::<Vec<_>>().join(".") + &key
+}
+
+fn sensitive_attributes(instance: &Json) -> impl Iterator<Item = &Json> {
+    let paths = instance["sensitive_attributes"].as_array().into_iter().flatten();
+    paths.filter_map(|path| {
+        path.as_array()?.iter().try_fold(&instance["attributes"], |parent, step| {
+            let key = step["value"].get("value").unwrap_or(&step["value"]);
+            match key.as_str() {
+                Some(name) => parent.get(name),
+                None => parent.get(usize::try_from(key.as_u64()?).ok()?),
+            }
+        })
+    })
+}

@@ -1,0 +1,52 @@
+//! Commands from the manifest: hooks, gates and `env_command`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::base::process::{Command, Environment};
+use crate::base::value::{Data, Value};
+use crate::stack::{CommandSpec, Program, Scope};
+
+/// Values reach it as whole arguments or through its environment, never as shell syntax.
+pub fn user_command(spec: &CommandSpec, scope: &dyn Scope, dir: &Path, env: &Environment) -> Result<Command> {
+    let mut env = env.clone();
+    for (name, expr) in &spec.env {
+        env.insert(name.into(), text_of(&expr.evaluate(scope)?, &format!("`{name}`"), &spec.span)?.into());
+    }
+    let mut words: Vec<OsString> = Vec::new();
+    match &spec.program {
+        Program::Shell(script) => words.extend(["sh".into(), "-c".into(), script.into()]),
+        Program::Arguments(arguments) => {
+            for argument in arguments {
+                let value = argument.evaluate(scope)?;
+                if value.sensitive {
+                    return Err(Diagnostic::error("a sensitive value cannot be a command's argument")
+                        .code("sensitive-argument")
+                        .at(&spec.span, "any user of the machine can read an argument list")
+                        .help("pass it through the command's `env`")
+                        .into());
+                }
+                words.push(text_of(&value, "an argument", &spec.span)?.into());
+            }
+        }
+    }
+    let mut words = words.into_iter();
+    let program = words.next().ok_or_else(|| Diagnostic::error("the command is empty").at(&spec.span, ""))?;
+    Ok(Command { program, args: words.collect(), dir: dir.to_owned(), env })
+}
+
+/// A value as an argument or an environment variable holds it: a list or a map becomes JSON.
+pub fn text_of(value: &Value, what: &str, span: &Span) -> Result<String> {
+    let text = match &value.data {
+        Data::List(_) | Data::Map(_) => value.data.to_json().map(|json| json.to_string()),
+        data => data.to_text(),
+    };
+    let problem = match text {
+        Some(text) if !text.contains('\0') => return Ok(text),
+        Some(_) => "holds a NUL character".to_owned(),
+        None if value.is_known() => "is null".to_owned(),
+        None => "is not known yet".to_owned(),
+    };
+    Err(Diagnostic::error(format!("{what} {problem}, so it cannot be passed to a command")).at(span, "").into())
+}

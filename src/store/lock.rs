@@ -1,0 +1,56 @@
+//! One run at a time in a layer's data directory.
+
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use super::LayerDir;
+use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::shown;
+use crate::base::process::{Presence, is_alive};
+
+/// Held until it is dropped, or its process dies.
+pub struct LayerLock {
+    _file: File,
+    pub presence: Presence,
+}
+
+pub fn open_lock_file(path: &Path) -> Result<File> {
+    let file = File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path);
+    file.context(|| format!("cannot open {}", shown(path)))
+}
+
+/// False when another holds it.
+pub(super) fn try_lock(file: &File, path: &Path) -> Result<bool> {
+    match file.try_lock() {
+        Err(TryLockError::WouldBlock) => Ok(false),
+        locked => locked.map(|()| true).context(|| format!("cannot lock {}", shown(path))),
+    }
+}
+
+impl LayerDir {
+    /// The lock, or who holds it.
+    pub fn try_lock(&self, command: &str) -> Result<Result<LayerLock, String>> {
+        self.create()?;
+        let (path, holder) = (self.path().join("lock"), self.path().join("lock.holder"));
+        let file = open_lock_file(&path)?;
+        if !try_lock(&file, &path)? {
+            return Ok(Err(std::fs::read_to_string(holder).unwrap_or_else(|_| "another stackctl".to_owned())));
+        }
+        let (path, pid_file) = (self.path().join("engine.lock"), self.path().join("engine.pid"));
+        let mut lock = open_lock_file(&path)?;
+        if !try_lock(&lock, &path)? {
+            let pid = std::fs::read_to_string(&pid_file).ok().and_then(|pid| pid.parse().ok());
+            if let Some(pid) = pid.filter(|pid| is_alive(*pid)) {
+                return Ok(Err(format!("an engine left running by a stackctl that was killed (process {pid})")));
+            }
+            // Only a provider that outlived its engine still has the old file.
+            std::fs::remove_file(&path).context(|| format!("cannot remove {}", shown(&path)))?;
+            lock = open_lock_file(&path)?;
+            try_lock(&lock, &path)?;
+        }
+        // Only for a message: the lock holds without it.
+        let _ = std::fs::write(holder, format!("`stackctl {command}` (process {})", std::process::id()));
+        Ok(Ok(LayerLock { _file: file, presence: Presence { lock, pid_file } }))
+    }
+}

@@ -13,7 +13,11 @@ mod manifest;
 mod migrate;
 mod preview;
 mod report;
+mod review;
+mod run;
 mod stack;
 mod store;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::main().into()
+}

@@ -118,7 +118,10 @@ mod tests {
 
     fn hiding(secrets: &[&str]) -> Mask {
         let mut mask = Mask::default();
-        mask.add(&Data::List(secrets.iter().map(|secret| Data::String((*secret).into())).collect()), SHORTEST);
+        mask.add(
+            &Data::List(secrets.iter().map(|secret| Data::String((*secret).into())).collect()),
+            SHORTEST,
+        );
         mask
     }
 

@@ -9,7 +9,11 @@ use super::diagnostic::{Context, Result};
 use super::paths::shown;
 
 pub fn create_dir(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).context(|| format!("cannot create {}", shown(path)))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .context(|| format!("cannot create {}", shown(path)))
 }
 
 /// Replaces the file whole or not at all.

@@ -39,3 +39,26 @@ pub struct Global {
     #[arg(short, long, global = true)]
     pub verbose: bool,
 }
+
+impl Global {
+    /// `stackctl` with the flags that name this stack, for commands in messages.
+    pub fn invocation(&self) -> String {
+        let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let single = [
+            ("-C", path(&self.directory)),
+            ("-f", path(&self.file)),
+            ("-e", self.environment.clone()),
+            ("--engine", self.engine.clone()),
+        ];
+        let flags = single.into_iter().chain(self.vars.iter().map(|var| ("--var", Some(var.clone()))));
+        let given = flags.filter_map(|(flag, value)| {
+            Some(format!(" {flag} {}", quoted(&value.filter(|value| !value.is_empty())?)))
+        });
+        std::iter::once("stackctl".to_owned()).chain(given).collect()
+    }
+}
+
+/// `word` as a shell takes it.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
+}

@@ -1,11 +1,121 @@
 //! The command line: flags, commands and exit codes.
 
 mod adopt;
+mod apply;
+mod aside;
 mod check;
 mod config;
+mod each;
+mod exec;
 mod generate;
 mod global;
 mod graph;
 mod list;
 mod load;
+mod manual;
+mod output;
+mod plan;
+mod running;
+mod saved;
 mod split;
+mod target;
+
+use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
+
+use crate::base::diagnostic::{Context, Result};
+use crate::report;
+use global::Global;
+use running::{DONE, ERROR};
+
+/// Plans and applies layered Terraform and OpenTofu roots, as stack.toml declares them
+#[derive(Parser)]
+#[command(
+    name = "stackctl",
+    version,
+    max_term_width = 110,
+    after_help = "Example:\n  stackctl plan --out stack.plan && stackctl apply --plan stack.plan"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Plan(plan::Args),
+    Apply(apply::Args),
+    Destroy(apply::DestroyArgs),
+    Drift(each::DriftArgs),
+    Output(output::Args),
+    Show(plan::ShowArgs),
+    Check(check::Args),
+    Config(config::Args),
+    List(list::Args),
+    Graph(graph::Args),
+    Init(each::InitArgs),
+    Validate(each::ValidateArgs),
+    Exec(exec::Args),
+    Schema(config::SchemaArgs),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
+}
+
+/// Runs the command line, and gives the exit code.
+pub fn main() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            // clap's own 2 would read as "there are changes".
+            return if usage.use_stderr() { ERROR } else { DONE };
+        }
+    };
+    start(&cli).unwrap_or_else(|error| {
+        report::print_diagnostics(&error.0);
+        ERROR
+    })
+}
+
+fn start(cli: &Cli) -> Result<u8> {
+    match cli.global.color {
+        ColorChoice::Auto => {}
+        ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+        ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+    }
+    if let Some(dir) = &cli.global.directory {
+        std::env::set_current_dir(dir)
+            .context(|| format!("cannot change to the folder {}", dir.display()))?;
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .context(|| "cannot start".into())?;
+    let code = runtime.block_on(dispatch(&cli.global, &cli.command));
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    code
+}
+
+async fn dispatch(global: &Global, command: &Command) -> Result<u8> {
+    match command {
+        Command::Plan(args) => plan::run(global, args).await,
+        Command::Apply(args) => apply::run(global, args).await,
+        Command::Destroy(args) => apply::destroy(global, args).await,
+        Command::Drift(args) => each::drift(global, args).await,
+        Command::Output(args) => output::run(global, args).await,
+        Command::Show(args) => plan::show(args),
+        Command::Check(args) => check::run(global, args),
+        Command::Config(args) => config::run(global, args),
+        Command::List(args) => list::run(global, args),
+        Command::Graph(args) => graph::run(global, args),
+        Command::Schema(args) => config::run_schema(global, args),
+        Command::Init(args) => each::init(global, args).await,
+        Command::Validate(args) => each::validate(global, args).await,
+        Command::Exec(args) => exec::run(global, args).await,
+        Command::Completions(args) => manual::completions(Cli::command(), args),
+        Command::Man(args) => manual::man(Cli::command(), args),
+    }
+}

@@ -18,7 +18,8 @@ pub fn is_reserved(name: &str) -> Option<&'static str> {
 /// Our own environment, less what is reserved and the key to saved plans.
 pub fn inherited_environment() -> Environment {
     let passes = |name: &str| is_reserved(name).is_none() && name != "STACKCTL_PLAN_KEY";
-    let mut env: Environment = std::env::vars_os().filter(|(name, _)| passes(&name.to_string_lossy())).collect();
+    let mut env: Environment =
+        std::env::vars_os().filter(|(name, _)| passes(&name.to_string_lossy())).collect();
     // Asking for news of a newer version would hold up every one of a run's many calls.
     env.entry("CHECKPOINT_DISABLE".into()).or_insert_with(|| "1".into());
     env

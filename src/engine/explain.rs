@@ -34,9 +34,20 @@ pub fn is_neighbours_lock(error: &Error) -> bool {
     says(error, &["locked for workspace creation"])
 }
 
+pub fn is_locked(error: &Error) -> bool {
+    says(error, &["acquiring the state lock"])
+}
+
 /// The saved plan was not applied at all, and a new one may be.
 pub fn refuses_saved_plan(error: &Error) -> bool {
-    says(error, &["saved plan is stale", "saved plan does not match the given state"])
+    says(
+        error,
+        &[
+            "saved plan is stale",
+            "saved plan does not match the given state",
+            "mismatch between input and plan variable",
+        ],
+    )
 }
 
 /// Adds the way out to errors that have one. `exec` is how the user runs the engine in this layer,

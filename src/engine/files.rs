@@ -11,10 +11,14 @@ use crate::base::value::Value;
 
 /// Writes a JSON var file or backend file; `path` must end in `.json`. One value goes on each
 /// line, since a type error quotes the whole line.
-pub fn write_values<'a>(path: &Path, values: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Result<()> {
+pub fn write_values<'a>(
+    path: &Path,
+    values: impl IntoIterator<Item = (&'a String, &'a Value)>,
+) -> Result<()> {
     let mut lines = Vec::new();
     for (name, value) in values {
-        let json = value.data.to_json().ok_or_else(|| Diagnostic::error(format!("`{name}` is not known yet")))?;
+        let json =
+            value.data.to_json().ok_or_else(|| Diagnostic::error(format!("`{name}` is not known yet")))?;
         lines.push(format!("{}: {json}", Json::from(name.as_str())));
     }
     private::write(path, format!("{{\n{}\n}}\n", lines.join(",\n")))

@@ -19,11 +19,21 @@ pub struct Message {
 pub enum Kind {
     Diagnostic(Box<Diagnostic>),
     WaitingForLock,
-    Refreshing { address: String },
-    Planned { address: String, action: String },
-    Started { address: String },
+    Refreshing {
+        address: String,
+    },
+    Planned {
+        address: String,
+        action: String,
+    },
+    Started {
+        address: String,
+    },
     /// A replacement finishes twice: once for each half.
-    Finished { address: String, action: String },
+    Finished {
+        address: String,
+        action: String,
+    },
     Provisioner,
     /// After an apply, unless a sensitive value is left out.
     Outputs(Outputs),
@@ -43,9 +53,10 @@ impl Message {
             "diagnostic" => Kind::Diagnostic(Box::new(diagnostic(&json["diagnostic"]))),
             "state_lock_acquire" => Kind::WaitingForLock,
             "refresh_start" => Kind::Refreshing { address: address(&json["hook"]) },
-            "planned_change" => {
-                Kind::Planned { address: address(&json["change"]), action: text_at(&json["change"], "action") }
-            }
+            "planned_change" => Kind::Planned {
+                address: address(&json["change"]),
+                action: text_at(&json["change"], "action"),
+            },
             "apply_start" | "apply_progress" => Kind::Started { address: address(&json["hook"]) },
             "apply_complete" => {
                 Kind::Finished { address: address(&json["hook"]), action: text_at(&json["hook"], "action") }
@@ -65,14 +76,17 @@ fn text_at(json: &Json, key: &str) -> String {
 fn outputs(json: Json) -> Option<Outputs> {
     let Json::Object(entries) = json else { return None };
     let whole = entries.values().all(|output| output.get("value").is_some());
-    whole.then(|| entries.into_iter().map(|(name, output)| (name, output_value(output))).collect::<BTreeMap<_, _>>())
+    whole.then(|| {
+        entries.into_iter().map(|(name, output)| (name, output_value(output))).collect::<BTreeMap<_, _>>()
+    })
 }
 
 /// The place and the detail become notes, in the engine's own words.
 pub(super) fn diagnostic(json: &Json) -> Diagnostic {
     let summary = text_at(json, "summary");
     let is_error = json["severity"] == "error";
-    let mut found = if is_error { Diagnostic::error(summary) } else { Diagnostic::warning(summary) }.code("engine");
+    let mut found =
+        if is_error { Diagnostic::error(summary) } else { Diagnostic::warning(summary) }.code("engine");
     let mut place = Vec::new();
     if let Some(address) = json["address"].as_str() {
         place.push(format!("with {address}"));
@@ -89,7 +103,9 @@ pub(super) fn diagnostic(json: &Json) -> Diagnostic {
     for value in json["snippet"]["values"].as_array().into_iter().flatten() {
         place.push(format!("{} {}", text_at(value, "traversal"), text_at(value, "statement")));
     }
-    found.notes.extend([place.join("\n"), text_at(json, "detail")].into_iter().filter(|note| !note.is_empty()));
+    found
+        .notes
+        .extend([place.join("\n"), text_at(json, "detail")].into_iter().filter(|note| !note.is_empty()));
     found
 }
 

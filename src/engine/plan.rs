@@ -74,6 +74,12 @@ impl ResourceChange {
             && (!self.change.is_no_op() || self.previous_address.is_some() || self.change.importing.is_some())
     }
 
+    /// For drift. Providers often read back `[]`, `{}` or `""` where they stored null.
+    pub fn really_differs(&self) -> bool {
+        !self.change.is_no_op()
+            && (self.change.after.is_null() || !same(&self.change.before, &self.change.after))
+    }
+
     pub fn summary(&self) -> Change {
         Change {
             address: self.address.clone(),
@@ -114,8 +120,27 @@ impl Plan {
 fn collect_marked(value: &Json, marks: &Json, found: &mut Vec<Data>) {
     match marks {
         Json::Bool(true) => found.push(Data::from_json(value.clone())),
-        Json::Array(marks) => marks.iter().enumerate().for_each(|(at, marks)| collect_marked(&value[at], marks, found)),
-        Json::Object(marks) => marks.iter().for_each(|(key, marks)| collect_marked(&value[key], marks, found)),
+        Json::Array(marks) => {
+            marks.iter().enumerate().for_each(|(at, marks)| collect_marked(&value[at], marks, found))
+        }
+        Json::Object(marks) => {
+            marks.iter().for_each(|(key, marks)| collect_marked(&value[key], marks, found))
+        }
         _ => {}
+    }
+}
+
+fn same(one: &Json, other: &Json) -> bool {
+    match (one, other) {
+        (Json::Object(ones), Json::Object(others)) => {
+            ones.keys().chain(others.keys()).all(|key| same(&one[key], &other[key]))
+        }
+        (Json::Array(ones), Json::Array(others)) => {
+            ones.len() == others.len() && ones.iter().zip(others).all(|(one, other)| same(one, other))
+        }
+        (Json::Null, empty) | (empty, Json::Null) => {
+            matches!(empty.to_string().as_str(), "null" | "[]" | "{}" | "\"\"")
+        }
+        _ => one == other,
     }
 }

@@ -49,10 +49,13 @@ impl Engine {
         let exit = command.run(stop, |_, line| lines.push(line.to_owned())).await?;
         let Some((flavor, version)) = lines.iter().find_map(|line| parse_version(line)) else {
             let first: String = lines.first().map_or("", String::as_str).chars().take(200).collect();
-            return Err(Diagnostic::error(format!("`{}` is neither Terraform nor OpenTofu", program.display()))
-                .note(format!("asked for its version, it gave {exit} and said: {first}"))
-                .help("name another with `--engine`, STACKCTL_ENGINE or the `engine` key")
-                .into());
+            return Err(Diagnostic::error(format!(
+                "`{}` is neither Terraform nor OpenTofu",
+                program.display()
+            ))
+            .note(format!("asked for its version, it gave {exit} and said: {first}"))
+            .help("name another with `--engine`, STACKCTL_ENGINE or the `engine` key")
+            .into());
         };
         let engine = Self { program, flavor, version };
         if engine.version < OLDEST {

@@ -47,7 +47,8 @@ pub struct Applied {
 impl Session<'_> {
     pub async fn init(&self, flags: &[OsString]) -> Result<()> {
         // Some backends refuse to initialise for a workspace that does not exist yet.
-        let in_default = Self { workspace: self.workspace.as_ref().map(|_| "default".to_owned()), ..self.clone() };
+        let in_default =
+            Self { workspace: self.workspace.as_ref().map(|_| "default".to_owned()), ..self.clone() };
         let args = words(&["init", "-input=false", "-no-color", LOCK_TIMEOUT], &self.early_variables);
         in_default.text([args, flags.to_vec()].concat()).await.map(drop)
     }
@@ -112,9 +113,14 @@ impl Session<'_> {
         let mut printed = Vec::new();
         let args = words(&["validate", "-json", "-no-color"], self.variables_if_early());
         let ran = self.run(args, Some(&mut printed)).await;
-        let verdict: Verdict = document::find(&printed, "the result of `validate`").or_else(|unread| ran.and(Err(unread)))?;
+        let verdict: Verdict =
+            document::find(&printed, "the result of `validate`").or_else(|unread| ran.and(Err(unread)))?;
         let found = verdict.diagnostics.iter().map(message::diagnostic);
-        if verdict.valid { Ok(found.collect()) } else { Err(Error(found.filter(Diagnostic::is_error).collect())) }
+        if verdict.valid {
+            Ok(found.collect())
+        } else {
+            Err(Error(found.filter(Diagnostic::is_error).collect()))
+        }
     }
 
     /// Any other command, whose output is for the log.
@@ -159,10 +165,17 @@ impl Session<'_> {
                 message => (self.on_message)(message),
             }
         };
-        let exit = self.command(&args).run_as(process::Kind::Engine(self.presence), &self.stop, None, on_line).await?;
+        let exit = self
+            .command(&args)
+            .run_as(process::Kind::Engine(self.presence), &self.stop, None, on_line)
+            .await?;
         // Terraform 1.15 reports a broken var file, then plans on defaults and exits well.
         Error::unless_empty(errors)?;
-        if good_exits.contains(&exit.code) { Ok((exit, applied)) } else { Err(self.failure(&args, exit, &said)) }
+        if good_exits.contains(&exit.code) {
+            Ok((exit, applied))
+        } else {
+            Err(self.failure(&args, exit, &said))
+        }
     }
 
     fn keep(&self, stream: Stream, line: &str, said: &mut Vec<String>) {

@@ -68,7 +68,12 @@ impl State {
     /// The refreshed state inside a saved plan, unless the plan is encrypted.
     pub fn from_plan(path: &Path) -> Option<Self> {
         let mut bytes = Vec::new();
-        zip::ZipArchive::new(File::open(path).ok()?).ok()?.by_name("tfstate").ok()?.read_to_end(&mut bytes).ok()?;
+        zip::ZipArchive::new(File::open(path).ok()?)
+            .ok()?
+            .by_name("tfstate")
+            .ok()?
+            .read_to_end(&mut bytes)
+            .ok()?;
         Self::in_clear(&bytes)
     }
 
@@ -84,7 +89,9 @@ impl State {
     /// Whether any instance of `resource` is stored.
     pub fn holds(&self, resource: &str) -> bool {
         let mut from_there = self.objects.range(resource.to_owned()..).map(|(address, _)| address);
-        from_there.any(|address| address.strip_prefix(resource).is_some_and(|key| key.is_empty() || key.starts_with('[')))
+        from_there.any(|address| {
+            address.strip_prefix(resource).is_some_and(|key| key.is_empty() || key.starts_with('['))
+        })
     }
 }
 
@@ -102,7 +109,10 @@ impl From<Stored> for State {
         for resource in &stored.resources {
             for instance in resource["instances"].as_array().into_iter().flatten() {
                 if resource["mode"] == "managed" {
-                    state.objects.insert(address(resource, instance), digest(instance["attributes"]["id"].to_string()));
+                    state.objects.insert(
+                        address(resource, instance),
+                        digest(instance["attributes"]["id"].to_string()),
+                    );
                 }
                 state.secrets.extend(sensitive_attributes(instance).cloned().map(Data::from_json));
             }

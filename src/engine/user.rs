@@ -48,5 +48,7 @@ pub fn text_of(value: &Value, what: &str, span: &Span) -> Result<String> {
         None if value.is_known() => "is null".to_owned(),
         None => "is not known yet".to_owned(),
     };
-    Err(Diagnostic::error(format!("{what} {problem}, so it cannot be passed to a command")).at(span, "").into())
+    Err(Diagnostic::error(format!("{what} {problem}, so it cannot be passed to a command"))
+        .at(span, "")
+        .into())
 }

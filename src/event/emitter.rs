@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::{Event, LayerResult, Level, Sink, Step};
 use crate::base::diagnostic::{Diagnostic, Span};
@@ -12,14 +13,14 @@ use crate::base::value::{Data, Value};
 /// Resources mark whole maps as sensitive, plain words and all, so short parts are passed over.
 const SHORTEST_ATTRIBUTE: usize = 12;
 
-pub struct Events<'a> {
-    sink: RefCell<&'a mut dyn Sink>,
+pub struct Events {
+    sink: Rc<RefCell<dyn Sink>>,
     mask: RefCell<Mask>,
 }
 
-impl<'a> Events<'a> {
-    pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink: RefCell::new(sink), mask: RefCell::default() }
+impl Events {
+    pub fn new(sink: Rc<RefCell<dyn Sink>>) -> Self {
+        Self { sink, mask: RefCell::default() }
     }
 
     /// From now on, no event shows `secret`.
@@ -95,7 +96,11 @@ impl<'a> Events<'a> {
             let imported = change.importing.iter_mut().flat_map(|importing| &mut importing.id);
             imported.chain(&mut change.previous_address).chain([&mut change.address])
         });
-        values.chain(addresses).chain(&mut result.reason).chain(&mut result.diff).for_each(|text| self.scrub(text));
+        values
+            .chain(addresses)
+            .chain(&mut result.reason)
+            .chain(&mut result.diff)
+            .for_each(|text| self.scrub(text));
         result.errors.iter_mut().for_each(|error| self.scrub_diagnostic(error));
     }
 
@@ -106,13 +111,20 @@ impl<'a> Events<'a> {
             found.notes.push(format!("at {}:{line} {}", shown(&label.span.file.path), label.text));
         }
         let labels = found.labels.iter_mut().map(|label| &mut label.text);
-        labels.chain(&mut found.notes).chain(&mut found.help).chain([&mut found.message]).for_each(|text| self.scrub(text));
+        labels
+            .chain(&mut found.notes)
+            .chain(&mut found.help)
+            .chain([&mut found.message])
+            .for_each(|text| self.scrub(text));
     }
 
     fn shows_secret(&self, span: &Span) -> bool {
         let text = &span.file.text;
         let start = text.get(..span.range.start).and_then(|before| before.rfind('\n')).unwrap_or(0);
-        let end = text.get(span.range.end..).and_then(|after| after.find('\n')).map_or(text.len(), |at| span.range.end + at);
+        let end = text
+            .get(span.range.end..)
+            .and_then(|after| after.find('\n'))
+            .map_or(text.len(), |at| span.range.end + at);
         matches!(self.masked(&text[start..end]), Cow::Owned(_))
     }
 

@@ -35,14 +35,18 @@ impl LayerDir {
         let (path, holder) = (self.path().join("lock"), self.path().join("lock.holder"));
         let file = open_lock_file(&path)?;
         if !try_lock(&file, &path)? {
-            return Ok(Err(std::fs::read_to_string(holder).unwrap_or_else(|_| "another stackctl".to_owned())));
+            return Ok(
+                Err(std::fs::read_to_string(holder).unwrap_or_else(|_| "another stackctl".to_owned())),
+            );
         }
         let (path, pid_file) = (self.path().join("engine.lock"), self.path().join("engine.pid"));
         let mut lock = open_lock_file(&path)?;
         if !try_lock(&lock, &path)? {
             let pid = std::fs::read_to_string(&pid_file).ok().and_then(|pid| pid.parse().ok());
             if let Some(pid) = pid.filter(|pid| is_alive(*pid)) {
-                return Ok(Err(format!("an engine left running by a stackctl that was killed (process {pid})")));
+                return Ok(Err(format!(
+                    "an engine left running by a stackctl that was killed (process {pid})"
+                )));
             }
             // Only a provider that outlived its engine still has the old file.
             std::fs::remove_file(&path).context(|| format!("cannot remove {}", shown(&path)))?;

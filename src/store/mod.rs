@@ -28,10 +28,11 @@ impl Store {
     pub fn open(dir: &Path, manifest: &Path, environment: Option<&str>) -> Result<Self> {
         let root = dir.join(".stackctl");
         let environment = folder_name(environment.unwrap_or("default"));
-        let layers = root.join("layers").join(match manifest.file_stem().map(|stem| stem.to_string_lossy()) {
-            Some(stem) if stem != "stack" => format!("{}+{environment}", folder_name(&stem)),
-            _ => environment,
-        });
+        let layers =
+            root.join("layers").join(match manifest.file_stem().map(|stem| stem.to_string_lossy()) {
+                Some(stem) if stem != "stack" => format!("{}+{environment}", folder_name(&stem)),
+                _ => environment,
+            });
         private::create_dir(&layers)?;
         if !root.join(".gitignore").exists() {
             private::write(&root.join(".gitignore"), "*\n")?;

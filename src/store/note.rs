@@ -62,9 +62,12 @@ impl LayerDir {
         let read = |bytes: Vec<u8>| serde_json::from_slice::<serde_json::Value>(&bytes).ok();
         let Some(json) = std::fs::read(self.note_file()).ok().and_then(read) else { return Ok(None) };
         if json["format"].as_u64().is_some_and(|format| format > FORMAT) {
-            return Err(Diagnostic::error(format!("{} was written by a newer stackctl", shown(&self.note_file())))
-                .help("upgrade stackctl")
-                .into());
+            return Err(Diagnostic::error(format!(
+                "{} was written by a newer stackctl",
+                shown(&self.note_file())
+            ))
+            .help("upgrade stackctl")
+            .into());
         }
         Ok(serde_json::from_value(json).ok())
     }

@@ -47,6 +47,8 @@ pub enum Kind<'a> {
     Script,
     /// A stop interrupts it once and waits. It outlives stackctl, so as to save its state.
     Engine(Option<&'a Presence>),
+    /// Either. It is read as a script, and stopped as gently as an engine.
+    Unknown,
 }
 
 /// Lets a later run tell that an engine is still at work, though its stackctl was killed.
@@ -151,7 +153,7 @@ impl Command {
             }
             match kind {
                 Kind::Script => child.stop_group(stop.force()),
-                Kind::Engine(_) => child.stop_engine(stop.force()),
+                Kind::Engine(_) | Kind::Unknown => child.stop_engine(stop.force()),
             }
             pause = (pause * 2).clamp(BUSY, QUIET);
             for (stream, tap) in &mut taps {
@@ -180,7 +182,7 @@ impl Command {
     }
 
     fn start(&self, kind: Kind<'_>) -> io::Result<(Child, [(Stream, Tap); 2])> {
-        let open = if matches!(kind, Kind::Script) { Tap::pipe } else { Tap::spool };
+        let open = if matches!(kind, Kind::Engine(_)) { Tap::spool } else { Tap::pipe };
         let ((out, out_end), (err, err_end)) = (open()?, open()?);
         let expression = self.expression().stdout_file(out_end).stderr_file(err_end);
         let expression = match kind {

@@ -1,0 +1,162 @@
+//! `stackctl apply` and `stackctl destroy`.
+
+use std::path::{Path, PathBuf};
+
+use super::global::{Global, quoted};
+use super::plan::apply_command;
+use super::running::{Ending, Launch, Running};
+use super::saved;
+use super::target::Target;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::event::{LayerResult, Status};
+use crate::review::Review;
+use crate::run::{Approval, Order, Purpose, Run, can_ask};
+
+/// Apply the layers in order, waiting until each is ready
+///
+/// Shows the whole plan and asks once, unless --auto-approve or --plan is given.
+#[derive(clap::Args, Debug)]
+#[command(
+    after_help = "Examples:\n  stackctl apply\n  stackctl apply --plan stack.plan\n  stackctl apply k8s --with-downstream --auto-approve"
+)]
+pub struct Args {
+    /// Ask nothing; with --plan, also apply a deferred layer that deletes and replaces nothing
+    #[arg(long)]
+    auto_approve: bool,
+
+    /// Apply what `plan --out` saved, or the named layers' part of it
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+
+    /// If a layer is held, save the real plan of what remains
+    #[arg(long, value_name = "FILE", requires = "plan")]
+    out: Option<PathBuf>,
+
+    /// Do not wait for the gates of upstreams that are not selected
+    #[arg(long)]
+    no_upstream_gates: bool,
+
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+/// Destroy the layers, dependents first
+///
+/// A layer is kept while anything that depends on it still has resources.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  stackctl destroy k8s --with-downstream")]
+pub struct DestroyArgs {
+    /// Ask nothing
+    #[arg(long)]
+    auto_approve: bool,
+
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+pub async fn run(global: &Global, args: &Args) -> Result<u8> {
+    let apply = async |mut launch: Launch| {
+        launch.options.no_upstream_gates = args.no_upstream_gates;
+        match &args.plan {
+            Some(file) => apply_saved(global, args, launch, file).await,
+            None => change(global, &args.target, launch, args.auto_approve, false).await,
+        }
+    };
+    args.running.drive(global, "apply", apply).await
+}
+
+pub async fn destroy(global: &Global, args: &DestroyArgs) -> Result<u8> {
+    args.running
+        .drive(global, "destroy", async |launch| {
+            change(global, &args.target, launch, args.auto_approve, true).await
+        })
+        .await
+}
+
+async fn change(
+    global: &Global,
+    target: &Target,
+    launch: Launch,
+    auto_approve: bool,
+    destroy: bool,
+) -> Result<Ending> {
+    let purpose = if destroy { Purpose::Destroy } else { Purpose::Apply };
+    let (run, order) = target.begin(global, launch, purpose, destroy).await?;
+    if !auto_approve && !can_ask() && order.acting().next().is_some() {
+        let plan = if destroy { "plan --destroy --out FILE" } else { "plan --out FILE" };
+        return Err(Diagnostic::error(format!(
+            "`{}` needs approval, and there is no terminal to ask on",
+            run.options.command
+        ))
+        .code("no-approval")
+        .help(format!(
+            "pass `--auto-approve`; or review `stackctl {plan}`, then run `stackctl apply --plan FILE`"
+        ))
+        .into());
+    }
+    run.check_before_changing(&order, destroy).await?;
+    if auto_approve {
+        Ok(run.apply(&order, destroy, Approval::Blanket).await.into())
+    } else {
+        Ok(run.apply_interactively(&order, destroy).await?.into())
+    }
+}
+
+async fn apply_saved(global: &Global, args: &Args, launch: Launch, file: &Path) -> Result<Ending> {
+    args.out.as_deref().map_or(Ok(()), Review::check_destination)?;
+    let review = Review::load(file)?;
+    let (run, order) = saved::begin(global, &args.target, launch, &review).await?;
+    run.verify(&review, &order).await?;
+    run.check_before_changing(&order, review.destroy).await?;
+    let approval = Approval::Reviewed { review: &review, lets_deferred: args.auto_approve };
+    let mut ending = Ending::from(run.apply(&order, review.destroy, approval).await);
+    if ending.layers.iter().any(|layer| layer.status == Status::Held) && !run.stop.requested() {
+        ending.next = Some(match &args.out {
+            Some(out) if save_the_rest(&run, &review, &ending.layers, out).await? => {
+                apply_command(global, out)
+            }
+            _ => {
+                let destroy = if review.destroy { " --destroy" } else { "" };
+                format!("{} plan{destroy} --out {}", run.options.invocation, quoted(&file.to_string_lossy()))
+            }
+        });
+    }
+    Ok(ending)
+}
+
+/// Plans what this run left undone, and what follows that in the review. False if it cannot be planned.
+async fn save_the_rest(run: &Run, review: &Review, results: &[LayerResult], out: &Path) -> Result<bool> {
+    let stack = &run.stack;
+    let undone: Vec<_> = results
+        .iter()
+        .filter(|layer| !layer.status.is_success())
+        .filter_map(|layer| stack.find(&layer.name))
+        .collect();
+    let mut rest = if review.destroy { stack.all_upstreams(&undone) } else { stack.all_dependents(&undone) };
+    rest.extend(undone);
+    let rest: Vec<_> = review
+        .layers
+        .iter()
+        .filter_map(|layer| stack.find(&layer.name))
+        .filter(|id| rest.contains(id))
+        .collect();
+    run.forget();
+    let (_, remainder) = run.review(&Order::of(stack, &rest, review.destroy), review.destroy, None).await?;
+    match &remainder {
+        Some(remainder) => {
+            remainder.save(out)?;
+            run.events.message(format!(
+                "saved the plan of what remains; read it with `stackctl show {}`",
+                quoted(&out.to_string_lossy())
+            ));
+        }
+        None => run.events.message("what remains could not be planned, so no plan was saved"),
+    }
+    Ok(remainder.is_some())
+}

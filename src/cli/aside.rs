@@ -1,0 +1,51 @@
+//! Runs whose result is not a table of layers. They keep stdout for that result.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::global::Global;
+use super::running::Launch;
+use crate::base::diagnostic::Error;
+use crate::base::process::Stop;
+use crate::event::{Event, Events, Level, Sink};
+use crate::report;
+use crate::run::{Run, RunOptions, default_jobs};
+
+/// Shows warnings and, under `-v`, what the engine prints.
+struct Aside {
+    least: Level,
+}
+
+impl Sink for Aside {
+    fn event(&mut self, event: &Event) {
+        match event {
+            Event::Warning(warning) => report::print_diagnostics(std::slice::from_ref(warning)),
+            Event::Line { layer, level, text } if *level >= self.least => {
+                report::note(&labelled(layer, text))
+            }
+            Event::Stopping { text, .. } => report::note(&format!("{text}\n")),
+            _ => {}
+        }
+    }
+}
+
+pub fn labelled(layer: &str, text: &str) -> String {
+    format!("{} | {}\n", report::clean(layer), report::clean(text))
+}
+
+pub fn launch(global: &Global, command: &'static str, stop: Stop) -> Launch {
+    let least = if global.verbose { Level::Detail } else { Level::Warning };
+    let options = RunOptions {
+        command,
+        invocation: global.invocation(),
+        jobs: default_jobs(),
+        ..RunOptions::default()
+    };
+    Launch { options, events: Rc::new(Events::new(Rc::new(RefCell::new(Aside { least })))), stop }
+}
+
+/// `error`, fit to be printed.
+pub fn masked(run: &Run, mut error: Error) -> Error {
+    error.0.iter_mut().for_each(|found| run.events.scrub_diagnostic(found));
+    error
+}

@@ -1,0 +1,91 @@
+//! `stackctl drift`, `init` and `validate`, in which no layer waits for another.
+
+use super::global::Global;
+use super::load::Select;
+use super::running::{Ending, Running};
+use super::target::begin_independent;
+use crate::base::diagnostic::Result;
+use crate::run::{InitRequest, Purpose};
+
+/// Show what changed outside Terraform, and which layers read outputs that have moved
+///
+/// Changes nothing. Exits with 2 when there is drift.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  stackctl -e prod drift --report drift.md")]
+pub struct DriftArgs {
+    #[command(flatten)]
+    select: Select,
+
+    /// Override one input: text, or JSON for a list, map or object
+    #[arg(long = "input", value_name = "LAYER.NAME=VALUE")]
+    inputs: Vec<String>,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+/// Run the engine's init in each layer
+///
+/// Other commands do this when they need to. Run it to write or upgrade lock files, or to move a state.
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Examples:\n  stackctl init --upgrade\n  stackctl init infra --migrate-state")]
+pub struct InitArgs {
+    /// Take the newest providers and modules that the constraints allow
+    #[arg(long)]
+    upgrade: bool,
+
+    /// Move a state to its changed backend or workspace, never over one that has resources
+    #[arg(long)]
+    migrate_state: bool,
+
+    /// Use a changed backend or workspace as it is, leaving the old state behind
+    #[arg(long, conflicts_with = "migrate_state")]
+    reconfigure: bool,
+
+    #[command(flatten)]
+    select: Select,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+/// Run the engine's validate in each layer; no backend is needed
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  stackctl validate --changed-since origin/main")]
+pub struct ValidateArgs {
+    #[command(flatten)]
+    select: Select,
+
+    #[command(flatten)]
+    running: Running,
+}
+
+pub async fn drift(global: &Global, args: &DriftArgs) -> Result<u8> {
+    let drift = async |launch| {
+        let (run, order) =
+            begin_independent(global, launch, &args.select, &args.inputs, Purpose::Plan).await?;
+        Ok(Ending { reports_changes: true, ..run.drift(&order).await.into() })
+    };
+    args.running.drive(global, "drift", drift).await
+}
+
+pub async fn init(global: &Global, args: &InitArgs) -> Result<u8> {
+    let request = InitRequest {
+        upgrade: args.upgrade,
+        migrate_state: args.migrate_state,
+        reconfigure: args.reconfigure,
+    };
+    let init = async |launch| {
+        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Setup).await?;
+        Ok(run.init(&order, request).await.into())
+    };
+    args.running.drive(global, "init", init).await
+}
+
+pub async fn validate(global: &Global, args: &ValidateArgs) -> Result<u8> {
+    let validate = async |launch| {
+        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Setup).await?;
+        Ok(run.validate(&order).await.into())
+    };
+    args.running.drive(global, "validate", validate).await
+}

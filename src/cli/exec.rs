@@ -1,0 +1,81 @@
+//! `stackctl exec`.
+
+use std::ffi::OsString;
+
+use super::aside;
+use super::global::Global;
+use super::load::{self, Select};
+use super::running::{DONE, ERROR, Stopper};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::{Kind, Signals, Stream};
+use crate::report;
+use crate::run::Run;
+use crate::stack::LayerId;
+
+/// Run a command in each layer, with its data directory, workspace and inputs in place
+///
+/// For one layer the command has the terminal, and its exit code is passed on. For several it runs
+/// in each in turn, with its lines labelled.
+#[derive(clap::Args, Debug)]
+#[command(
+    after_help = "Examples:\n  stackctl exec infra -- terraform import aws_vpc.main vpc-0a1b\n  stackctl exec --tag web -- tflint"
+)]
+pub struct Args {
+    #[command(flatten)]
+    select: Select,
+
+    /// Override one input: text, or JSON for a list, map or object
+    #[arg(long = "input", value_name = "LAYER.NAME=VALUE")]
+    inputs: Vec<String>,
+
+    /// The command and its arguments; no shell reads them
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+pub async fn run(global: &Global, args: &Args) -> Result<u8> {
+    let mut signals = Signals::listen()?;
+    let stopper = Stopper::default();
+    let (manifest, stack) = load::stack(global, &args.inputs)?;
+    let selection = args.select.resolve(&manifest, &stack)?;
+    let run = aside::launch(global, "exec", stopper.stop()).start(stack)?;
+    run.warn_all(selection.warnings.into_iter().chain(crate::engine::inherited_warnings()));
+    let code = match selection.layers[..] {
+        [] => {
+            report::note("no layer is selected, so there is nothing to do\n");
+            Ok(DONE)
+        }
+        [id] => match stopper.guard(&mut signals, &run.events, run.prepare_command(id, &args.words)).await {
+            Ok(prepared) if !run.stop.requested() => {
+                prepared.command.attach(&mut signals).await.map(|exit| exit.code as u8)
+            }
+            prepared => prepared.map(|_| ERROR),
+        },
+        _ => stopper.guard(&mut signals, &run.events, in_each(&run, &selection.layers, &args.words)).await,
+    };
+    stopper.exit_code().map_or(code, Ok).map_err(|error| aside::masked(&run, error))
+}
+
+async fn in_each(run: &Run, layers: &[LayerId], words: &[OsString]) -> Result<u8> {
+    let mut failures = Vec::new();
+    for &id in layers.iter().take_while(|_| !run.stop.requested()) {
+        let name = &run.stack[id].name;
+        let print = |stream, line: &str| {
+            let line = aside::labelled(name, &run.events.masked(line));
+            if stream == Stream::Stderr || report::print(&line).is_err() {
+                report::note(&line);
+            }
+        };
+        let ran = async {
+            run.prepare_command(id, words).await?.command.run_as(Kind::Unknown, &run.stop, None, print).await
+        };
+        match ran.await {
+            Ok(exit) if exit.success() => {}
+            Ok(exit) => failures.push(Diagnostic::error(format!("the command failed in `{name}`: {exit}"))),
+            Err(error) => {
+                failures.extend(error.0.into_iter().map(|found| found.note(format!("in the layer `{name}`"))))
+            }
+        }
+    }
+    crate::base::diagnostic::Error::unless_empty(failures).map(|()| DONE)
+}

@@ -1,0 +1,196 @@
+//! What the commands that run engines share: their flags, signals, the summary and the exit code.
+
+use std::cell::{Cell, RefCell};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::global::Global;
+use crate::base::diagnostic::Result;
+use crate::base::process::{Force, INTERRUPT, Signals, Stop, Trigger, signal_name};
+use crate::event::{Event, Events, LayerResult, Status, Summary};
+use crate::report;
+use crate::run::{Run, RunOptions, default_jobs};
+use crate::stack::Stack;
+
+pub const DONE: u8 = 0;
+pub const ERROR: u8 = 1;
+pub const CHANGES: u8 = 2;
+pub const HELD: u8 = 3;
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Running")]
+pub struct Running {
+    /// How many layers may run at once [default: 10, fewer where memory is short]
+    #[arg(short, long, value_name = "N", value_parser = parse_jobs)]
+    pub jobs: Option<NonZeroUsize>,
+
+    /// After a failure, start nothing new
+    #[arg(long)]
+    pub fail_fast: bool,
+
+    /// Print one JSON event a line on stdout
+    #[arg(long)]
+    pub json: bool,
+
+    /// Write a report, however the run ends: .json, .md, .html, or .xml for JUnit
+    #[arg(long = "report", value_name = "FILE")]
+    pub reports: Vec<PathBuf>,
+}
+
+fn parse_jobs(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "it must be a whole number, 1 or more")
+}
+
+/// What a command needs to start a `Run`.
+pub struct Launch {
+    pub options: RunOptions,
+    pub events: Rc<Events>,
+    pub stop: Stop,
+}
+
+impl Launch {
+    pub fn start(self, stack: Stack) -> Result<Run> {
+        let run = Run::new(stack, self.options, self.events, self.stop)?;
+        run.hide_settings();
+        Ok(run)
+    }
+}
+
+/// How a command ended, when it was not refused as a whole.
+#[derive(Default)]
+pub struct Ending {
+    pub layers: Vec<LayerResult>,
+    /// Whether a layer that is not `unchanged` makes the exit code 2.
+    pub reports_changes: bool,
+    pub next: Option<String>,
+}
+
+impl From<Vec<LayerResult>> for Ending {
+    fn from(layers: Vec<LayerResult>) -> Self {
+        Self { layers, ..Self::default() }
+    }
+}
+
+impl Running {
+    /// Runs `body`, and closes with a summary and the reports whatever becomes of it.
+    pub async fn drive(
+        &self,
+        global: &Global,
+        command: &'static str,
+        body: impl AsyncFnOnce(Launch) -> Result<Ending>,
+    ) -> Result<u8> {
+        let began = Instant::now();
+        let mut signals = Signals::listen()?;
+        let shown = report::Options {
+            json: self.json,
+            quiet: global.quiet,
+            verbose: global.verbose,
+            files: self.reports.clone(),
+        };
+        let reporter = Rc::new(RefCell::new(report::open(&shown)?));
+        let events = Rc::new(Events::new(reporter.clone()));
+        let options = RunOptions {
+            command,
+            invocation: global.invocation(),
+            jobs: self.jobs.map_or_else(default_jobs, NonZeroUsize::get),
+            fail_fast: self.fail_fast,
+            diffs: report::wants_diffs(&shown) || global.verbose,
+            ..RunOptions::default()
+        };
+        let stopper = Stopper::default();
+        let launch = Launch { options, events: Rc::clone(&events), stop: stopper.stop() };
+        let (ending, errors) = match stopper.guard(&mut signals, &events, body(launch)).await {
+            Ok(ending) => (ending, Vec::new()),
+            Err(error) => (Ending::default(), error.0),
+        };
+        let exit_code =
+            stopper.exit_code().unwrap_or(if errors.is_empty() { exit_code(&ending) } else { ERROR });
+        let is_unfinished = ending.layers.iter().any(|layer| !layer.status.is_success());
+        let next = ending.next.or_else(|| is_unfinished.then(same_command));
+        let seconds = began.elapsed().as_secs_f64();
+        events.emit(Event::RunFinished(Summary {
+            command,
+            exit_code,
+            seconds,
+            layers: ending.layers,
+            errors,
+            next,
+        }));
+        let was_lost = reporter.borrow().failed() && matches!(exit_code, DONE | CHANGES);
+        Ok(if was_lost { ERROR } else { exit_code })
+    }
+}
+
+fn exit_code(ending: &Ending) -> u8 {
+    let any = |wanted: fn(Status) -> bool| ending.layers.iter().any(|layer| wanted(layer.status));
+    if any(|status| status == Status::Failed) {
+        ERROR
+    } else if any(|status| status == Status::Held) {
+        HELD
+    } else if any(|status| !status.is_success()) {
+        ERROR
+    } else if ending.reports_changes && any(|status| status != Status::Unchanged) {
+        CHANGES
+    } else {
+        DONE
+    }
+}
+
+fn same_command() -> String {
+    let arguments = std::env::args_os().skip(1).map(|word| super::global::quoted(&word.to_string_lossy()));
+    std::iter::once("stackctl".to_owned()).chain(arguments).collect::<Vec<_>>().join(" ")
+}
+
+/// Turns signals into a `Stop`. Only a repeated Ctrl-C escalates, and only after its cost was told.
+#[derive(Default)]
+pub struct Stopper {
+    trigger: Trigger,
+    first: Cell<Option<i32>>,
+}
+
+impl Stopper {
+    pub fn stop(&self) -> Stop {
+        Stop::default().or(&self.trigger)
+    }
+
+    pub fn exit_code(&self) -> Option<u8> {
+        self.first.get().map(|signal| 128 + signal as u8)
+    }
+
+    /// Runs `work` to its end, passing signals on to it.
+    pub async fn guard<T>(&self, signals: &mut Signals, events: &Events, work: impl Future<Output = T>) -> T {
+        /// A wrapper that forwards the terminal's Ctrl-C makes one keypress arrive twice.
+        const ECHO: Duration = Duration::from_millis(500);
+        let mut work = Box::pin(work);
+        let mut told = Instant::now();
+        loop {
+            let signal = tokio::select! {
+                biased;
+                signal = signals.next() => signal,
+                done = &mut work => return done,
+            };
+            let (force, text) = match self.stop().force() {
+                Force::None => (
+                    Force::Ask,
+                    format!(
+                        "{}: starting nothing new, and waiting for each engine to save its state. \
+                         Ctrl-C again aborts them, and may lose resources or state",
+                        signal_name(signal)
+                    ),
+                ),
+                _ if signal != INTERRUPT || told.elapsed() < ECHO => continue,
+                Force::Ask => (
+                    Force::Insist,
+                    "aborting each engine. Ctrl-C again kills them, and may leave locks held".to_owned(),
+                ),
+                Force::Insist | Force::Kill => (Force::Kill, "killing each engine".to_owned()),
+            };
+            self.first.set(self.first.get().or(Some(signal)));
+            self.trigger.fire(force);
+            events.emit(Event::Stopping { signal, text });
+            told = Instant::now();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! From a saved plan and the command line to the run that applies it.
+
+use super::global::Global;
+use super::load;
+use super::running::Launch;
+use super::target::{self, Target};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::manifest::Manifest;
+use crate::review::Review;
+use crate::run::{Order, Purpose, Run};
+use crate::stack::{LayerId, Options, Stack};
+
+pub async fn begin(
+    global: &Global,
+    target: &Target,
+    mut launch: Launch,
+    review: &Review,
+) -> Result<(Run, Order)> {
+    let options = options(global, target, review)?;
+    let manifest = Manifest::load(global.file.as_deref())?;
+    let stack = Stack::build(&manifest, &options)?;
+    let reviewed = reviewed_layers(&stack, review)?;
+    let mut selection = target.select.resolve(&manifest, &stack)?;
+    let outside = selection.layers.iter().map(|id| &stack[*id].name).find(|name| {
+        target.select.layers.contains(name) && review.layers.iter().all(|layer| layer.name != **name)
+    });
+    if let Some(name) = outside {
+        return Err(Diagnostic::error(format!("`{name}` is not in the saved plan"))
+            .help("plan again, with it selected")
+            .into());
+    }
+    selection.layers.retain(|id| reviewed.binary_search(id).is_ok());
+    let Options { environment, vars, engine, .. } = options;
+    launch.options.invocation = Global { environment, vars, engine, ..global.clone() }.invocation();
+    launch.options.flags.clone_from(&review.flags);
+    launch.options.unprotect = [review.unprotect.clone(), target.unprotected(&manifest, &stack)?].concat();
+    let order = Order::of(&stack, &selection.layers, review.destroy);
+    let purpose = if review.destroy { Purpose::Destroy } else { Purpose::Apply };
+    let run = target::begin(launch, &manifest, stack, selection, &order, purpose).await?;
+    Ok((run, order))
+}
+
+/// The plan's own options. They may be given again, and may not be changed.
+fn options(global: &Global, target: &Target, review: &Review) -> Result<Options> {
+    let (given, saved) = (load::options(global, &target.inputs), &review.options);
+    let refuse = |problem: String| -> Error {
+        Diagnostic::error(problem)
+            .code("stale-plan")
+            .help("a saved plan carries these flags itself: leave them out, or plan again")
+            .into()
+    };
+    if let Some(environment) = given.environment.filter(|given| Some(given) != saved.environment.as_ref()) {
+        let saved = saved
+            .environment
+            .as_ref()
+            .map_or("no environment".to_owned(), |name| format!("the environment `{name}`"));
+        return Err(refuse(format!("the plan was saved for {saved}, not `{environment}`")));
+    }
+    for (flag, given, saved) in [
+        ("--var", &given.vars, &saved.vars),
+        ("--input", &given.inputs, &saved.inputs),
+        ("--", &target.flags, &review.flags),
+    ] {
+        if let Some(new) = given.iter().find(|setting| !saved.contains(setting)) {
+            let name = new.split('=').next().unwrap_or_default();
+            return Err(refuse(format!("`{flag} {name}` is not as it was when the plan was saved")));
+        }
+    }
+    // The engine may be at another path here; the plan is bound to its kind and version.
+    Ok(Options { engine: given.engine.or(saved.engine.clone()), ..saved.clone() })
+}
+
+fn reviewed_layers(stack: &Stack, review: &Review) -> Result<Vec<LayerId>> {
+    let find = |name: &str| {
+        stack.find(name).ok_or_else(|| {
+            Diagnostic::error(format!("the plan is stale: its layer `{name}` is not in the manifest"))
+                .code("stale-plan")
+                .help("nothing was applied; plan again, and review that")
+        })
+    };
+    let mut layers = review.layers.iter().map(|layer| find(&layer.name)).collect::<Result<Vec<_>, _>>()?;
+    layers.sort();
+    Ok(layers)
+}

@@ -1,0 +1,121 @@
+//! The layers that a command is run on, checked and put in order.
+
+use super::global::Global;
+use super::load::{self, Select};
+use super::running::Launch;
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::check;
+use crate::manifest::Manifest;
+use crate::run::{Order, Purpose, Run};
+use crate::stack::{LayerId, Selection, Stack, forbidden_flag};
+
+/// The flags of `plan`, `apply` and `destroy` that say what to plan.
+#[derive(clap::Args, Debug)]
+pub struct Target {
+    #[command(flatten)]
+    pub select: Select,
+
+    /// Override one input: text, or JSON for a list, map or object
+    #[arg(long = "input", value_name = "LAYER.NAME=VALUE")]
+    pub inputs: Vec<String>,
+
+    /// Allow resources to be deleted or replaced in this protected layer
+    #[arg(long, value_name = "LAYER")]
+    pub unprotect: Vec<String>,
+
+    /// For one layer: flags for the engine's plan, such as -target or -replace
+    #[arg(last = true, value_name = "FLAGS")]
+    pub flags: Vec<String>,
+}
+
+impl Target {
+    pub async fn begin(
+        &self,
+        global: &Global,
+        mut launch: Launch,
+        purpose: Purpose,
+        destroy: bool,
+    ) -> Result<(Run, Order)> {
+        let (manifest, stack) = load::stack(global, &self.inputs)?;
+        let selection = self.select.resolve(&manifest, &stack)?;
+        launch.options.unprotect = self.unprotected(&manifest, &stack)?;
+        launch.options.flags = self.checked_flags(&stack, &selection.layers)?;
+        let order = Order::of(&stack, &selection.layers, destroy);
+        let run = begin(launch, &manifest, stack, selection, &order, purpose).await?;
+        Ok((run, order))
+    }
+
+    pub fn unprotected(&self, manifest: &Manifest, stack: &Stack) -> Result<Vec<String>> {
+        if self.unprotect.is_empty() {
+            return Ok(Vec::new());
+        }
+        let named =
+            Select { layers: self.unprotect.clone(), ..Select::default() }.resolve(manifest, stack)?;
+        Ok(named.layers.into_iter().map(|id| stack[id].name.clone()).collect())
+    }
+
+    fn checked_flags(&self, stack: &Stack, selected: &[LayerId]) -> Result<Vec<String>> {
+        let count = selected.iter().filter(|id| !stack[**id].read_only).count();
+        if !self.flags.is_empty() && count != 1 {
+            return Err(Diagnostic::error(format!(
+                "flags after `--` are for one layer, and {count} are selected"
+            ))
+            .help("name the layer, as in `stackctl plan web -- -target=aws_instance.main`")
+            .into());
+        }
+        for flag in &self.flags {
+            let name = flag.trim_start_matches('-').split('=').next().unwrap_or_default();
+            let picks_resources =
+                matches!(name, "target" | "replace" | "exclude" | "target-file" | "exclude-file");
+            if let Some(why) = forbidden_flag(flag).filter(|_| !picks_resources) {
+                return Err(Diagnostic::error(format!("`-{name}` cannot be passed to the engine"))
+                    .note(why)
+                    .into());
+            }
+        }
+        Ok(self.flags.clone())
+    }
+}
+
+/// Checks the stack, says what was selected and why, and starts the run.
+pub async fn begin(
+    launch: Launch,
+    manifest: &Manifest,
+    stack: Stack,
+    selection: Selection,
+    order: &Order,
+    purpose: Purpose,
+) -> Result<Run> {
+    let run = launch.start(stack)?;
+    let findings = if purpose == Purpose::Setup {
+        Vec::new()
+    } else {
+        check::before_run(manifest, &run.stack, &selection.layers)
+    };
+    let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Diagnostic::is_error);
+    run.warn_all(selection.warnings.into_iter().chain(warnings));
+    Error::unless_empty(errors)?;
+    for (id, reason) in &selection.reasons {
+        run.events.message(format!("{} is selected: {reason}", run.stack[*id].name));
+    }
+    if selection.layers.is_empty() {
+        run.events.message("no layer is selected, so there is nothing to do");
+    }
+    run.begin(order, purpose).await?;
+    Ok(run)
+}
+
+/// For commands in which no layer waits for another.
+pub async fn begin_independent(
+    global: &Global,
+    launch: Launch,
+    select: &Select,
+    inputs: &[String],
+    purpose: Purpose,
+) -> Result<(Run, Order)> {
+    let (manifest, stack) = load::stack(global, inputs)?;
+    let selection = select.resolve(&manifest, &stack)?;
+    let order = Order::independent(&selection.layers, |id| purpose != Purpose::Setup && stack[id].read_only);
+    let run = begin(launch, &manifest, stack, selection, &order, purpose).await?;
+    Ok((run, order))
+}

@@ -1,0 +1,67 @@
+//! Telling an earlier attempt at a saved plan from somebody else's apply, when a state has moved
+//! and this checkout has no note of why.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value as Json;
+
+use super::Binding;
+use crate::engine::plan::Plan;
+use crate::engine::state::State;
+
+/// What has happened to the state that the reviewed plan would not have done. `fresh` is a plan on it.
+pub fn foreign_change(binding: &Binding, reviewed: &Plan, state: &State, fresh: &Plan) -> Option<String> {
+    if let (Some(then), Some(now)) = (&binding.state, &state.mark)
+        && then.lineage != now.lineage
+    {
+        return Some("it is another state altogether".to_owned());
+    }
+    let touched = reviewed.changed_resources().chain(&reviewed.resource_drift);
+    let touched: BTreeSet<_> =
+        touched.flat_map(|resource| resource.previous_address.iter().chain([&resource.address])).collect();
+    let mut addresses =
+        binding.objects.keys().chain(state.objects.keys()).filter(|address| !touched.contains(address));
+    if let Some(address) =
+        addresses.find(|address| binding.objects.get(*address) != state.objects.get(*address))
+    {
+        return Some(format!("`{address}` is not the object that it was"));
+    }
+    let before: BTreeMap<_, _> =
+        reviewed.changed_resources().map(|resource| (&resource.address, &resource.change.before)).collect();
+    let mut remaining = fresh.changed_resources().filter(|resource| !resource.change.before.is_null());
+    let altered = remaining.find(|resource| {
+        before.get(&resource.address).is_some_and(|then| **then != resource.change.before)
+    })?;
+    Some(format!("`{}` is not as it was reviewed", altered.address))
+}
+
+/// Whether every change is one that any plan would list, such as a trigger on `timestamp()`. A layer
+/// with such a change never plans empty, and would otherwise never count as done.
+pub fn only_recurs(plan: &Plan) -> bool {
+    plan.changed_resources().all(|resource| {
+        let change = &resource.change;
+        !change.before.is_null()
+            && resource.previous_address.is_none()
+            && change.importing.is_none()
+            && resource
+                .action_reason
+                .as_deref()
+                .is_none_or(|reason| reason == "replace_because_cannot_update")
+            && differs_only_by_unknowns(&change.before, &change.after, &change.after_unknown)
+    })
+}
+
+fn differs_only_by_unknowns(before: &Json, after: &Json, unknown: &Json) -> bool {
+    match (before, after) {
+        _ if *unknown == true => true,
+        (Json::Object(old), Json::Object(new)) => old
+            .keys()
+            .chain(new.keys())
+            .all(|key| differs_only_by_unknowns(&before[key], &after[key], &unknown[key])),
+        (Json::Array(old), Json::Array(new)) => {
+            old.len() == new.len()
+                && (0..old.len()).all(|at| differs_only_by_unknowns(&old[at], &new[at], &unknown[at]))
+        }
+        _ => before == after,
+    }
+}

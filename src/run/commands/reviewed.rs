@@ -1,0 +1,193 @@
+//! Applying one layer's part of a review: exactly, within its preview, or not without a new one.
+
+use std::collections::BTreeSet;
+
+use super::shown::only;
+use crate::base::diagnostic::Result;
+use crate::engine::explain;
+use crate::event::Status;
+use crate::preview::beyond;
+use crate::review::{Binding, Review, Reviewed, foreign_change};
+use crate::run::ask::can_ask;
+use crate::run::context::Run;
+use crate::run::layer::{Mode, OpenLayer, Planned};
+use crate::run::turn::Turn;
+use crate::run::values::{Values, View};
+use crate::stack::{HookPoint, LayerId};
+
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub review: &'a Review,
+    pub layer: &'a Reviewed,
+    pub lets_deferred: bool,
+    pub destroys: bool,
+}
+
+/// Why a layer needs another review.
+struct Hold {
+    reason: String,
+    /// The resources that go beyond the preview. Empty when the whole plan is in question.
+    addresses: Vec<String>,
+}
+
+impl Hold {
+    fn whole(reason: String) -> Option<Self> {
+        Some(Self { reason, addresses: Vec::new() })
+    }
+}
+
+impl Run {
+    pub(super) async fn apply_reviewed(
+        &self,
+        open: &OpenLayer<'_>,
+        turn: &mut Turn<'_>,
+        part: Part<'_>,
+    ) -> Result<()> {
+        let values = self.values(open.id, View::Stored).await?;
+        open.use_env(&values.env)?;
+        open.ensure_init().await?;
+        let binding = part.layer.binding.as_ref().ok_or_else(|| super::verify::unbound(part.layer))?;
+        if self.apply_exactly(open, turn, part, binding, &values).await? {
+            return Ok(());
+        }
+        open.before_plan(&values).await?;
+        let facts = open.facts(&values, &open.reach()).await?;
+        let mode = if part.destroys { Mode::Destroy } else { Mode::Normal };
+        let planned = open.plan(values, mode, None, true).await?;
+        let hold =
+            match [binding.differences(&facts), binding.source_differences(&facts, false)].concat().first() {
+                Some(difference) => Hold::whole(format!("since the review, {difference}")),
+                None => self.goes_beyond(open, part, binding, &planned).await?,
+            };
+        if let Some(hold) = hold
+            && !self.is_approved_anew(open, turn, part, &planned, hold).await
+        {
+            return Ok(());
+        }
+        self.begin_part(open, part)?;
+        self.carry_out(open, turn, &planned, part.destroys).await
+    }
+
+    /// Applies the engine's saved plan, or nothing for an unchanged layer. False if a new plan is needed.
+    async fn apply_exactly(
+        &self,
+        open: &OpenLayer<'_>,
+        turn: &mut Turn<'_>,
+        part: Part<'_>,
+        binding: &Binding,
+        values: &Values,
+    ) -> Result<bool> {
+        let reviewed = part.layer;
+        if !matches!(reviewed.status, Status::Planned | Status::Unchanged)
+            || turn.attempts > 1
+            || self.memory(open.id).unsettled_by.get().is_some()
+            || open.stored().await?.state.mark != binding.state
+        {
+            return Ok(false);
+        }
+        let reach = open.reach();
+        let mut facts = open.facts(values, &reach).await?;
+        if !binding.differences(&facts).is_empty() || !binding.has_credentials(&facts) {
+            return Ok(false);
+        }
+        if reviewed.saved.is_some() && reach.provider_reads_data() {
+            return Ok(false);
+        }
+        if !binding.source_differences(&facts, false).is_empty() && open.has_hook(HookPoint::BeforePlan) {
+            open.before_plan(values).await?;
+            facts = open.facts(values, &reach).await?;
+        }
+        if !binding.source_differences(&facts, false).is_empty() {
+            return Ok(false);
+        }
+        let Some(saved) = &reviewed.saved else { return open.confirm(values).await.map(|()| true) };
+        let mut planned =
+            open.restore(values.clone(), saved, &reviewed.plan, reviewed.status == Status::Planned).await?;
+        planned.diff.clone_from(&reviewed.diff);
+        self.begin_part(open, part)?;
+        match self.carry_out(open, turn, &planned, part.destroys).await {
+            Err(error) if explain::refuses_saved_plan(&error) => {
+                turn.result.status = Status::Unchanged;
+                Ok(false)
+            }
+            done => {
+                turn.result.outputs.clone_from(&reviewed.outputs);
+                done.map(|()| true)
+            }
+        }
+    }
+
+    async fn goes_beyond(
+        &self,
+        open: &OpenLayer<'_>,
+        part: Part<'_>,
+        binding: &Binding,
+        planned: &Planned,
+    ) -> Result<Option<Hold>> {
+        if !planned.has_changes {
+            return Ok(None);
+        }
+        let (reviewed, state) = (part.layer, &open.stored().await?.state);
+        if state.mark != binding.state
+            && !self.has_begun(open.id, part.review)
+            && let Some(change) = foreign_change(binding, &reviewed.plan, state, &planned.plan)
+        {
+            return Ok(Hold::whole(format!("its state has changed since the review: {change}")));
+        }
+        if reviewed.status == Status::Deferred {
+            let lost = planned.plan.changes().into_iter().find(|change| change.deletes());
+            return Ok(match lost {
+                _ if !part.lets_deferred => {
+                    Hold::whole("it was deferred, so its changes have not been reviewed".to_owned())
+                }
+                Some(lost) => {
+                    Hold::whole(format!("it was deferred, and would delete or replace `{}`", lost.address))
+                }
+                None => None,
+            });
+        }
+        let excesses = beyond(&reviewed.plan, &planned.plan);
+        let Some(first) = excesses.first() else { return Ok(None) };
+        let more =
+            if excesses.len() > 1 { format!(" (and {} more)", excesses.len() - 1) } else { String::new() };
+        let reason = format!("it goes beyond what was reviewed: `{}` {}{more}", first.address, first.why);
+        Ok(Some(Hold { reason, addresses: excesses.into_iter().map(|excess| excess.address).collect() }))
+    }
+
+    /// Shows what is new and asks, where there is someone to ask. If not, the turn is over.
+    async fn is_approved_anew(
+        &self,
+        open: &OpenLayer<'_>,
+        turn: &mut Turn<'_>,
+        part: Part<'_>,
+        planned: &Planned,
+        hold: Hold,
+    ) -> bool {
+        let mut result = turn.result.clone().because(&hold.reason);
+        self.describe(planned, &mut result);
+        if part.lets_deferred || !can_ask() {
+            turn.result = result;
+            turn.result.status = Status::Held;
+            return false;
+        }
+        result.status = Status::Planned;
+        let addresses: BTreeSet<_> = hold.addresses.iter().map(String::as_str).collect();
+        let shown = if addresses.is_empty() { result } else { only(&result, &addresses) };
+        self.events.idle(&open.layer.name);
+        let is_approved = self.ask(vec![shown], &format!("Apply this to {}?", open.layer.name)).await;
+        open.start_clock(&self.stop);
+        if !is_approved {
+            (turn.result.status, turn.result.reason) = (Status::Skipped, Some("not approved".to_owned()));
+        }
+        is_approved
+    }
+
+    fn begin_part(&self, open: &OpenLayer<'_>, part: Part<'_>) -> Result<()> {
+        open.dir.edit_note(&open.layer.name, |note| note.begun_plan = Some(part.review.id.clone()))
+    }
+
+    /// Whether the last apply of this layer from this checkout was of `review`.
+    pub(super) fn has_begun(&self, id: LayerId, review: &Review) -> bool {
+        self.dir(id).note().ok().flatten().and_then(|note| note.begun_plan).is_some_and(|id| id == review.id)
+    }
+}

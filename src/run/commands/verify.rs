@@ -1,0 +1,129 @@
+//! Comparing a review with the present, before any of it is applied.
+
+use std::collections::BTreeMap;
+
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::event::Status;
+use crate::preview::beyond;
+use crate::review::{Binding, Review, Reviewed, foreign_change, only_recurs};
+use crate::run::context::{Forecast, Run};
+use crate::run::layer::{Mode, OpenLayer, Planned};
+use crate::run::order::{Order, Role};
+use crate::run::values::View;
+use crate::stack::{HookPoint, LayerId};
+
+pub fn unbound(layer: &Reviewed) -> Diagnostic {
+    stale(&layer.name, vec!["it was `read_only` then".to_owned()])
+}
+
+fn stale(layer: &str, mut differences: Vec<String>) -> Diagnostic {
+    let more = differences.split_off(differences.len().min(20)).len();
+    differences.extend((more > 0).then(|| format!("and {more} more")));
+    let first = differences.remove(0);
+    let mut error = Diagnostic::error(format!("the plan of `{layer}` is stale: {first}")).code("stale-plan");
+    error.notes = differences;
+    error.help("nothing was applied; plan again, and review that")
+}
+
+impl Run {
+    /// Refuses a review that no longer describes what would happen.
+    pub async fn verify(&self, review: &Review, order: &Order) -> Result<()> {
+        let parts: BTreeMap<_, _> =
+            review.layers.iter().filter_map(|part| Some((self.stack.find(&part.name)?, part))).collect();
+        let has_work = |id: &LayerId| parts.get(id).is_some_and(|part| part.status != Status::Unchanged);
+        let left_out = order.roles.iter().filter(|(id, role)| **role == Role::Upstream && has_work(id));
+        self.check_each(left_out.map(|(id, _)| *id), async |id| self.verify_done(id, parts[&id]).await)
+            .await?;
+        // What this run is about to change cannot be compared yet; each layer's turn does that.
+        for id in order.acting().filter(|id| has_work(id) && !review.destroy && !self.stack[*id].removed) {
+            self.memory(id).forecast.replace(Some(Forecast::Unknown));
+            self.mark_dependents(id, |memory| &memory.unsettled_by);
+        }
+        let verdict =
+            self.check_each(order.acting(), async |id| self.verify_layer(id, review, parts[&id]).await).await;
+        self.forget_forecasts();
+        verdict
+    }
+
+    async fn verify_layer(&self, id: LayerId, review: &Review, part: &Reviewed) -> Result<()> {
+        let binding = part.binding.as_ref().ok_or_else(|| unbound(part))?;
+        let destroys = review.destroy || self.stack[id].removed;
+        let is_unsettled = self.memory(id).unsettled_by.get().is_some();
+        let open = OpenLayer::open(self, id, self.stop.clone()).await?;
+        let waits_for_hook = is_unsettled && open.has_hook(HookPoint::BeforeInit);
+        let stored = if waits_for_hook { None } else { Some(open.own_state().await) };
+        // An upstream may have yet to make its backend.
+        let stored = stored.filter(|stored| stored.is_ok() || !is_unsettled).transpose()?;
+        if destroys && stored.as_ref().is_some_and(|stored| stored.state.is_empty()) {
+            return Ok(());
+        }
+        if stored.is_some() {
+            // Which variables are credentials depends on the modules that init downloads.
+            open.ensure_init().await.or_else(|error| if is_unsettled { Ok(()) } else { Err(error) })?;
+        }
+        let facts = open.facts(&self.values_so_far(id, View::Expected).await, &open.reach()).await?;
+        let mut differences = binding.differences(&facts);
+        // What a hook has yet to write is compared in the layer's turn.
+        let waits_for_hook = waits_for_hook || open.has_hook(HookPoint::BeforePlan);
+        differences.extend(binding.source_differences(&facts, waits_for_hook));
+        if differences.is_empty()
+            && stored.is_some_and(|stored| stored.state.mark != binding.state)
+            && !self.has_begun(id, review)
+        {
+            let change = self.unexplained_move(&open, part, binding, destroys).await?;
+            differences
+                .extend(change.map(|change| format!("its state has changed since the review: {change}")));
+        }
+        if differences.is_empty() { Ok(()) } else { Err(stale(&part.name, differences).into()) }
+    }
+
+    /// `None` if the state could have been left so by an earlier attempt at this plan, elsewhere.
+    async fn unexplained_move(
+        &self,
+        open: &OpenLayer<'_>,
+        part: &Reviewed,
+        binding: &Binding,
+        destroys: bool,
+    ) -> Result<Option<String>> {
+        let Ok(values) = self.values(open.id, View::Stored).await else {
+            return Ok(Some("it was applied ahead of its upstreams".to_owned()));
+        };
+        open.keep_quiet();
+        open.before_plan(&values).await?;
+        let fresh =
+            open.plan_alone(values, if destroys { Mode::Destroy } else { Mode::Normal }, None, false).await?;
+        if !fresh.has_changes {
+            return Ok(None);
+        }
+        let excess = || {
+            beyond(&part.plan, &fresh.plan).pop().map(|excess| format!("`{}` {}", excess.address, excess.why))
+        };
+        Ok(foreign_change(binding, &part.plan, &open.stored().await?.state, &fresh.plan).or_else(excess))
+    }
+
+    /// Refuses to go on while an upstream that is left out of this run still has its part to do.
+    async fn verify_done(&self, id: LayerId, part: &Reviewed) -> Result<()> {
+        let has_moved = part.binding.as_ref().map(|binding| &binding.state)
+            != Some(&self.stored(id).await.ok().and_then(|stored| stored.state.mark.clone()));
+        let is_done = (has_moved || part.status != Status::Planned)
+            && match self.fresh_plan(id).await {
+                Ok(fresh) => !fresh.has_changes || (has_moved && only_recurs(&fresh.plan)),
+                // Its hooks are not ours to run, and it may not plan without them.
+                Err(_) => has_moved && !self.stack[id].hooks.is_empty(),
+            };
+        if is_done {
+            return Ok(());
+        }
+        Err(Diagnostic::error(format!("the upstream `{}` still has its part of the plan to do", part.name))
+            .code("upstream-pending")
+            .help(format!("apply `{}` from the same plan first, or name it too", part.name))
+            .into())
+    }
+
+    async fn fresh_plan(&self, id: LayerId) -> Result<Planned, Error> {
+        let values = self.values(id, View::Stored).await?;
+        let open = OpenLayer::open(self, id, self.stop.clone()).await?;
+        open.keep_quiet();
+        open.plan_alone(values, Mode::Normal, None, false).await
+    }
+}

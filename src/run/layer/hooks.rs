@@ -1,0 +1,65 @@
+//! A layer's hooks.
+
+use std::collections::VecDeque;
+
+use super::OpenLayer;
+use super::plan::PLAN_JSON;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::engine::user_command;
+use crate::event::{Level, Step};
+use crate::run::values::View;
+use crate::stack::HookPoint;
+
+/// The end of what a command printed, to quote if it fails.
+#[derive(Default)]
+pub struct LastLines(VecDeque<String>);
+
+impl LastLines {
+    pub fn push(&mut self, line: &str) {
+        if self.0.len() == 10 {
+            self.0.pop_front();
+        }
+        self.0.push_back(line.to_owned());
+    }
+
+    pub fn text(self) -> String {
+        Vec::from(self.0).join("\n")
+    }
+
+    pub fn attach_to(self, error: Diagnostic) -> Diagnostic {
+        if self.0.is_empty() { error } else { error.note(self.text()) }
+    }
+}
+
+impl OpenLayer<'_> {
+    pub fn has_hook(&self, point: HookPoint) -> bool {
+        self.layer.hooks.get(&point).is_some_and(|commands| !commands.is_empty())
+    }
+
+    pub async fn hook(&self, point: HookPoint) -> Result<()> {
+        for spec in self.layer.hooks.get(&point).into_iter().flatten() {
+            let mut env = self.env().await?;
+            if !matches!(point, HookPoint::BeforeInit | HookPoint::BeforePlan)
+                && let Some(folder) = self.run.memory(self.id).plan_folder.borrow().as_ref()
+            {
+                env.insert("STACKCTL_PLAN_JSON".into(), folder.path().join(PLAN_JSON).into());
+            }
+            self.run.events.step(&self.layer.name, Step::Hook, Some(point.name().to_owned()));
+            let scope = self.run.referenced(self.id, spec.references(), View::Expected).await?;
+            let command = user_command(spec, &scope, &self.layer.dir, &env)?;
+            let (stop, mut said) = (self.stop.borrow().clone(), LastLines::default());
+            let on_line = |_, line: &str| {
+                self.say(Level::Info, line);
+                said.push(line);
+            };
+            let problem = match command.run(&stop, on_line).await {
+                Ok(exit) if exit.success() => continue,
+                Ok(exit) => exit.to_string(),
+                Err(error) => error.to_string(),
+            };
+            let error = Diagnostic::error(format!("the `{}` hook failed: {problem}", point.name()));
+            return Err(said.attach_to(error.code("hook").at(&spec.span, "")).into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,177 @@
+//! Moving a layer's state to where its settings now say it is.
+//!
+//! The engine's own migration needs a prompt or `-force-copy`, which copies every workspace over
+//! whatever is there. So the state is pulled and pushed, each from a root that holds only a backend.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value as Json, json};
+use tempfile::TempDir;
+
+use super::OpenLayer;
+use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
+use crate::base::paths::shown;
+use crate::base::private;
+use crate::base::value::Data;
+use crate::engine::state::State;
+use crate::engine::{Session, files};
+use crate::event::{Level, Step};
+
+impl OpenLayer<'_> {
+    /// Says what was moved, if anything had to be.
+    pub async fn migrate_state(&self) -> Result<Option<String>> {
+        let location = &self.settings.location;
+        let left_behind = self.layer.dir.join("terraform.tfstate");
+        let (from, file, workspace) = match self.run.former_state(self.id)? {
+            Some(former) => {
+                (former.identity, former.file.map(|file| self.run.stack.dir.join(file)), former.workspace)
+            }
+            None if left_behind.exists() && self.strands_local_state() => {
+                (shown(&left_behind), Some(left_behind), String::new())
+            }
+            None => return Ok(None),
+        };
+        self.connect().await?;
+        self.step(Step::Read);
+        let bytes = match &file {
+            Some(file) => std::fs::read(file).context(|| format!("cannot read {}", shown(file)))?,
+            None => self.pull_from_former_backend(&workspace).await?,
+        };
+        let state = self.readable(&bytes)?;
+        match &location.local_file {
+            Some(target) => self.store_locally(target, &bytes, &state)?,
+            None => self.store_remotely(&bytes, &state).await?,
+        }
+        match file {
+            Some(file) => {
+                let backup = file.with_added_extension("migrated.backup");
+                std::fs::rename(&file, &backup).context(|| format!("cannot rename {}", shown(&file)))?;
+                self.say(Level::Info, &format!("the old state is kept as {}", shown(&backup)));
+            }
+            None => self.say(
+                Level::Warning,
+                &format!(
+                    "the old copy at {from} is left as it was; delete it so that nobody applies from it"
+                ),
+            ),
+        }
+        self.note_resources(!state.objects.is_empty())?;
+        Ok(Some(format!("moved its state from {from} to {}", location.identity)))
+    }
+
+    /// Whether the root has been given a backend since `terraform.tfstate` was written.
+    pub(super) fn strands_local_state(&self) -> bool {
+        let is_set_by_root_alone = self.settings.backend.is_empty() && self.settings.backend_files.is_empty();
+        match &self.settings.location.local_file {
+            Some(file) => is_set_by_root_alone && self.settings.workspace == "default" && !file.exists(),
+            None => true,
+        }
+    }
+
+    async fn pull_from_former_backend(&self, workspace: &str) -> Result<Vec<u8>> {
+        let path = self.dir.data().join(files::BACKEND_RECORD);
+        let record = std::fs::read(&path)
+            .context(|| format!("cannot read the former backend's settings in {}", shown(&path)))?;
+        let backend = serde_json::from_slice::<Json>(&record).unwrap_or_default()["backend"].take();
+        let mut config = backend["config"].as_object().cloned().unwrap_or_default();
+        config.retain(|_, value| !value.is_null());
+        let config = Json::Object(config);
+        super::environment::hide_if_secret(&self.run.events, "", &Data::from_json(config.clone()));
+        let root = self.backend_root(backend["type"].as_str().unwrap_or_default(), config)?;
+        // With the record in place there is no init, which would fetch the state's providers.
+        private::write(&root.path().join("data").join(files::BACKEND_RECORD), record)?;
+        Session { workspace: Some(workspace.to_owned()), ..self.session_in(root.path()) }.pull().await
+    }
+
+    fn store_locally(&self, target: &Path, bytes: &[u8], state: &State) -> Result<()> {
+        let there = State::from_file(target)?.ok_or_else(|| self.occupied())?;
+        if self.is_free(&there, state)? {
+            target.parent().map_or(Ok(()), private::create_dir)?;
+            private::write(target, bytes)?;
+        }
+        Ok(())
+    }
+
+    async fn store_remotely(&self, bytes: &[u8], state: &State) -> Result<()> {
+        let backend = self
+            .layer
+            .root
+            .backend
+            .as_ref()
+            .ok_or_else(|| self.by_hand("its backend block cannot be read"))?;
+        let config = Data::Map(backend.settings.clone())
+            .to_json()
+            .ok_or_else(|| self.by_hand("its backend block is not all literals"))?;
+        let root = self.backend_root(&backend.kind, config)?;
+        let session = self.session_in(root.path());
+        let flags = self.backend_flags()?;
+        self.patiently(async || session.init(&flags).await).await?;
+        if self.settings.workspace != "default" {
+            self.patiently(async || session.create_workspace(&self.settings.workspace).await).await?;
+        }
+        if self.is_free(&session.state().await?, state)? {
+            let file = root.path().join("moving.tfstate");
+            private::write(&file, bytes)?;
+            // Forced, since an emptied state there has another lineage.
+            self.patiently(async || session.push(&file, true).await).await?;
+            if session.state().await?.objects != state.objects {
+                return Err(self.by_hand("the new backend did not give back what was stored in it"));
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the move has already been made.
+    fn is_free(&self, there: &State, moving: &State) -> Result<bool> {
+        let is_later =
+            there.mark.as_ref().zip(moving.mark.as_ref()).is_some_and(|(there, moving)| {
+                there.lineage == moving.lineage && there.serial > moving.serial
+            });
+        match there {
+            _ if there.objects.is_empty() => Ok(true),
+            _ if there.content == moving.content || is_later => Ok(false),
+            _ => Err(self.occupied()),
+        }
+    }
+
+    fn readable(&self, bytes: &[u8]) -> Result<State> {
+        let state = State::parse(bytes)?;
+        if state.is_empty() && String::from_utf8_lossy(bytes).contains("\"encrypted_data\"") {
+            return Err(self.by_hand("it is encrypted"));
+        }
+        Ok(state)
+    }
+
+    fn backend_root(&self, kind: &str, config: Json) -> Result<TempDir> {
+        let root = self.run.scratch.folder()?;
+        private::create_dir(&root.path().join("data"))?;
+        let block = json!({ "terraform": { "backend": { kind: config } } });
+        private::write(&root.path().join("backend.tf.json"), block.to_string())?;
+        Ok(root)
+    }
+
+    fn session_in<'s>(&'s self, root: &'s Path) -> Session<'s> {
+        Session { dir: root, data_dir: PathBuf::from("data"), early_variables: Vec::new(), ..self.session() }
+    }
+
+    fn occupied(&self) -> Error {
+        Diagnostic::error(format!("the state at {} already has resources", self.settings.location.identity))
+            .code("state-occupied")
+            .note("nothing was moved")
+            .help(format!(
+                "name a place that is empty; or to use that state as it is, run `{} --reconfigure`",
+                self.run.command_on("init", self.id)
+            ))
+            .into()
+    }
+
+    fn by_hand(&self, why: &str) -> Error {
+        Diagnostic::error(format!("cannot move the state of `{}`: {why}", self.layer.name))
+            .note("the old state is as it was")
+            .help(format!(
+                "move it with the engine's `state pull` and `state push`, then run `{} --reconfigure`",
+                self.run.command_on("init", self.id)
+            ))
+            .into()
+    }
+}

@@ -1,0 +1,227 @@
+//! Planning one layer.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use tempfile::TempDir;
+
+use super::OpenLayer;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::private;
+use crate::base::value::{Data, Outputs};
+use crate::engine::plan::Plan;
+use crate::engine::state::State;
+use crate::engine::{Session, files, flag};
+use crate::event::Step;
+use crate::preview::{Shadow, planned_outputs};
+use crate::run::values::Values;
+use crate::stack::HookPoint;
+
+pub const PLAN_JSON: &str = "plan.json";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Normal,
+    Destroy,
+    RefreshOnly,
+}
+
+pub struct Planned {
+    pub values: Values,
+    /// A resource or an output changes.
+    pub has_changes: bool,
+    /// Even with no changes, applying may record a new dependency or a refreshed attribute.
+    pub alters_state: bool,
+    /// Empty unless it has changes, or a hook needs it.
+    pub plan: Plan,
+    /// The outputs afterwards, if it has changes.
+    pub outputs: Outputs,
+    pub diff: Option<String>,
+    pub(super) folder: Rc<TempDir>,
+    /// The flags that set its variables.
+    pub(super) variables: Vec<OsString>,
+}
+
+impl Planned {
+    pub fn file(&self) -> PathBuf {
+        self.folder.path().join("tfplan")
+    }
+
+    /// The flags that set its variables, as `TF_CLI_ARGS` takes them.
+    pub fn variable_flags(&self) -> String {
+        let quoted = |flag: &OsString| format!("'{}'", flag.to_string_lossy().replace('\'', r"'\''"));
+        self.variables.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl OpenLayer<'_> {
+    /// Readies the environment and the variables, with no plan yet.
+    pub async fn prepare(&self, values: Values, shadow: Option<&Shadow>) -> Result<Planned> {
+        self.use_env(&values.env)?;
+        self.ensure_init().await?;
+        self.connect().await?;
+        let folder = self.run.scratch.folder()?;
+        let file = folder.path().join("inputs.tfvars.json");
+        let inputs = values
+            .inputs
+            .iter()
+            .filter(|(name, _)| shadow.is_none_or(|shadow| !shadow.supplied.contains(*name)));
+        files::write_values(&file, inputs)?;
+        let mut variables: Vec<_> =
+            self.settings.var_files.iter().map(|file| flag("-var-file=", file)).collect();
+
+        variables.push(flag("-var-file=", &file));
+
+        let (plan, outputs, diff) = Default::default();
+        Ok(Planned {
+            values,
+            has_changes: false,
+            alters_state: false,
+            plan,
+            outputs,
+            diff,
+            folder: Rc::new(folder),
+            variables,
+        })
+    }
+
+    /// Plans with the layer's hooks, and refuses what `protect` forbids.
+    pub async fn plan(
+        &self,
+        values: Values,
+        mode: Mode,
+        shadow: Option<&Shadow>,
+        with_diff: bool,
+    ) -> Result<Planned> {
+        let planned = self.plan_alone(values, mode, shadow, with_diff).await?;
+        self.accept(&planned).await?;
+        Ok(planned)
+    }
+
+    /// Runs `before_plan`, after any init.
+    pub async fn before_plan(&self, values: &Values) -> Result<()> {
+        if self.has_hook(HookPoint::BeforePlan) {
+            self.use_env(&values.env)?;
+            self.ensure_init().await?;
+            self.hook(HookPoint::BeforePlan).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn plan_alone(
+        &self,
+        values: Values,
+        mode: Mode,
+        shadow: Option<&Shadow>,
+        with_diff: bool,
+    ) -> Result<Planned> {
+        let stored = self.stored().await?;
+        let mut planned = self.prepare(values, shadow).await?;
+        let mut flags = planned.variables.clone();
+        flags.extend(self.settings.args.plan.iter().chain(&self.run.options.flags).map(OsString::from));
+        flags.extend(match mode {
+            Mode::Normal => None,
+            Mode::Destroy => Some("-destroy".into()),
+            Mode::RefreshOnly => Some("-refresh-only".into()),
+        });
+        let mut session = self.session();
+        if let Some(shadow) = shadow {
+            (session.shadow, session.data_dir) = (Some(shadow.dir.clone()), shadow.data_dir.clone());
+        }
+        self.step(if shadow.is_some() { Step::Preview } else { Step::Plan });
+        let file = planned.file();
+        let plan = async || session.plan(&file, &flags).await;
+        planned.has_changes =
+            if shadow.is_some() { self.patiently(plan).await? } else { self.initialised(plan).await? };
+        planned.alters_state = planned.has_changes
+            || State::from_plan(&file).is_none_or(|refreshed| refreshed.content != stored.state.content);
+        if planned.has_changes || self.hooks_read_plans() {
+            let diff = async {
+                if with_diff && planned.has_changes { session.show(&file).await.map(Some) } else { Ok(None) }
+            };
+            let (read, diff) = if self.run.options.jobs > 1 {
+                tokio::join!(self.read_plan(&session, &planned), diff)
+            } else {
+                (self.read_plan(&session, &planned).await, diff.await)
+            };
+            planned.plan = read?;
+            planned.diff = diff?.map(|text| shadow.map_or(text.clone(), |shadow| shadow.restore(&text)));
+            planned.outputs = planned_outputs(&file, &planned.plan);
+            self.run.events.hide_sensitive(planned.outputs.values());
+        }
+        Ok(planned)
+    }
+
+    /// Takes up a plan that was made at a review.
+    pub async fn restore(
+        &self,
+        values: Values,
+        saved: &[u8],
+        plan: &Plan,
+        has_changes: bool,
+    ) -> Result<Planned> {
+        let mut planned = self.prepare(values, None).await?;
+        private::write(&planned.file(), saved)?;
+        (planned.has_changes, planned.alters_state, planned.plan) = (has_changes, true, plan.clone());
+        self.hide_secrets_of(plan);
+        if self.hooks_read_plans() {
+            self.read_plan(&self.session(), &planned).await?;
+        }
+        Ok(planned)
+    }
+
+    /// Shows a finished plan to `after_plan` and to `protect`.
+    pub async fn accept(&self, planned: &Planned) -> Result<()> {
+        self.hook(HookPoint::AfterPlan).await?;
+        let lost = planned.plan.changes().into_iter().filter(|change| change.deletes());
+        self.run.check_protection(self.id, lost.map(|change| change.address).collect())
+    }
+
+    pub fn hooks_read_plans(&self) -> bool {
+        self.layer.hooks.keys().any(|point| !matches!(point, HookPoint::BeforeInit | HookPoint::BeforePlan))
+    }
+
+    async fn read_plan(&self, session: &Session<'_>, planned: &Planned) -> Result<Plan> {
+        let json = session.show_json(&planned.file()).await?;
+        if self.hooks_read_plans() {
+            private::write(&planned.folder.path().join(PLAN_JSON), json.get())?;
+            self.run.memory(self.id).plan_folder.replace(Some(Rc::clone(&planned.folder)));
+        }
+        let plan = Plan::parse(json.get())?;
+        self.hide_secrets_of(&plan);
+        Ok(plan)
+    }
+
+    fn hide_secrets_of(&self, plan: &Plan) {
+        self.run.events.hide_attributes(&plan.secrets());
+        for output in plan.output_changes.values().filter(|output| output.after_sensitive == true) {
+            self.run.events.hide(&Data::from_json(output.after.clone()));
+        }
+    }
+}
+
+impl crate::run::context::Run {
+    /// Fails if the layer is protected and `lost` names any resource.
+    pub(in crate::run) fn check_protection(
+        &self,
+        id: crate::stack::LayerId,
+        mut lost: Vec<String>,
+    ) -> Result<()> {
+        let layer = &self.stack[id];
+        if lost.is_empty() || !layer.protect || self.options.unprotect.contains(&layer.name) {
+            return Ok(());
+        }
+        let more = lost.split_off(lost.len().min(10)).len();
+        lost.extend((more > 0).then(|| format!("and {more} more")));
+        Err(Diagnostic::error(format!(
+            "`{}` is protected, and this would delete or replace resources in it",
+            layer.name
+        ))
+        .code("protected")
+        .at(&layer.span, "has `protect = true`")
+        .note(lost.join("\n"))
+        .help(format!("if that is what you mean, add `--unprotect {}`", layer.name))
+        .into())
+    }
+}

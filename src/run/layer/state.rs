@@ -1,0 +1,177 @@
+//! Reading a layer's state, and making sure that it is the right one.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::{InitMode, OpenLayer};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::shown;
+use crate::base::value::{Data, Value};
+use crate::engine::explain;
+use crate::engine::state::State;
+use crate::event::Step;
+use crate::inspect::{MayBeNull, Output};
+use crate::run::context::{Run, Stored};
+use crate::stack::{HookPoint, LayerId};
+use crate::store::StateNote;
+
+impl Run {
+    /// The state, if it has been read already or is a local file in clear.
+    pub(in crate::run) fn stored_without_engine(&self, id: LayerId) -> Result<Option<Rc<Stored>>> {
+        if let Some(stored) = self.memory(id).stored.borrow().clone() {
+            return Ok(Some(stored));
+        }
+        self.check_location(id)?;
+        let Some(file) = self.local_file(id) else { return Ok(None) };
+        Ok(State::from_file(file)?.map(|state| self.remember(id, state, false)))
+    }
+
+    /// A hook, or a file that we cannot read, may declare a backend that we have not seen.
+    pub(in crate::run) fn local_file(&self, id: LayerId) -> Option<&Path> {
+        let layer = &self.stack[id];
+        let is_certain =
+            layer.root.unreadable.is_empty() && !layer.hooks.contains_key(&HookPoint::BeforeInit);
+        layer.settings().ok()?.location.local_file.as_deref().filter(|_| is_certain)
+    }
+
+    /// `is_settled` says that the state is up to date with the source, so any absent output is null.
+    pub(in crate::run) fn remember(&self, id: LayerId, state: State, is_settled: bool) -> Rc<Stored> {
+        self.events.hide_sensitive(state.outputs.values());
+        self.events.hide_attributes(&state.secrets);
+        let mut outputs = state.outputs.clone();
+        for (name, output) in &self.stack[id].root.outputs {
+            if !outputs.contains_key(name) && (is_settled || self.is_null(id, name, output, &state)) {
+                outputs.insert(name.clone(), Value::new(Data::Null).marked(output.sensitive));
+            }
+        }
+        let stored = Rc::new(Stored { state, outputs });
+        self.memory(id).stored.replace(Some(Rc::clone(&stored)));
+        stored
+    }
+
+    /// A state holds neither a null output nor one that was never applied.
+    fn is_null(&self, id: LayerId, name: &str, output: &Output, state: &State) -> bool {
+        let mark = state.mark.clone().map(|mark| (mark.lineage, mark.serial));
+        let note = self.dir(id).note().ok().flatten();
+        match (note.and_then(|note| note.applied), &output.null) {
+            (Some(applied), _) if applied.state == mark && mark.is_some() => {
+                applied.null_outputs.iter().any(|null| null == name)
+            }
+            (_, MayBeNull::Never) => false,
+            (_, MayBeNull::IfStored(resource)) => state.holds(resource),
+            (applied, MayBeNull::Maybe) => {
+                !state.is_empty()
+                    || applied.is_some_and(|applied| applied.null_outputs.iter().any(|null| null == name))
+            }
+        }
+    }
+
+    pub(in crate::run) fn state_note(&self, id: LayerId) -> Result<StateNote> {
+        let settings = self.stack[id].settings()?;
+        let file = settings
+            .location
+            .local_file
+            .as_ref()
+            .and_then(|file| pathdiff::diff_paths(file, &self.stack.dir));
+        Ok(StateNote {
+            identity: settings.location.identity.clone(),
+            workspace: settings.workspace.clone(),
+            file,
+        })
+    }
+
+    /// Whether the state that a note names may still hold resources.
+    pub(in crate::run) fn is_alive(&self, noted: &StateNote) -> bool {
+        let Some(file) = noted.file.as_ref().map(|file| self.stack.dir.join(file)) else { return true };
+        State::from_file(&file).ok().flatten().is_none_or(|state| !state.objects.is_empty())
+    }
+
+    /// Where this checkout last saw the layer's resources, if the layer now names another place.
+    pub(in crate::run) fn former_state(&self, id: LayerId) -> Result<Option<StateNote>> {
+        let identity = &self.stack[id].settings()?.location.identity;
+        let noted = self.dir(id).note()?.and_then(|note| note.state);
+        Ok(noted.filter(|noted| noted.identity != *identity && self.is_alive(noted)))
+    }
+
+    pub(in crate::run) fn check_location(&self, id: LayerId) -> Result<()> {
+        let Some(former) = self.former_state(id)? else { return Ok(()) };
+        let (layer, init) = (&self.stack[id], self.command_on("init", id));
+        Err(Diagnostic::error(format!("the backend or workspace of `{}` has changed since it was applied", layer.name))
+            .code("state-moved")
+            .at(&layer.span, "")
+            .note(format!("its resources are in the state at {}", former.identity))
+            .note(format!("it now names {}", layer.settings()?.location.identity))
+            .help(format!(
+                "put the settings back, move the state with `{init} --migrate-state`, or leave it behind with `{init} --reconfigure`"
+            ))
+            .into())
+    }
+}
+
+impl OpenLayer<'_> {
+    pub async fn stored(&self) -> Result<Rc<Stored>> {
+        match self.run.stored_without_engine(self.id)? {
+            Some(stored) => Ok(stored),
+            None => Ok(self.run.remember(self.id, self.pull().await?, false)),
+        }
+    }
+
+    /// The state, for a turn that will plan on it.
+    pub async fn own_state(&self) -> Result<Rc<Stored>> {
+        self.check_unsaved_state()?;
+        let memory = self.run.memory(self.id);
+        // An upstream that has changed may have made this state's backend, or moved it.
+        if self.run.local_file(self.id).is_some() || memory.calm.borrow().disturbances > 0 {
+            memory.stored.take();
+        }
+        let stored = self.stored().await?;
+        self.note_resources(!stored.state.objects.is_empty())?;
+        Ok(stored)
+    }
+
+    pub(super) async fn read_again(&self) -> Result<State> {
+        match self.run.local_file(self.id).map(State::from_file).transpose()?.flatten() {
+            Some(state) => Ok(state),
+            None => self.pull().await,
+        }
+    }
+
+    async fn pull(&self) -> Result<State> {
+        self.ensure_init().await?;
+        self.connect().await?;
+        self.step(Step::Read);
+        self.initialised(async || self.session().state().await).await
+    }
+
+    /// Makes an engine call, and if the engine asks for an init that we did not foresee, one of those.
+    pub(super) async fn initialised<T>(&self, call: impl AsyncFn() -> Result<T>) -> Result<T> {
+        match self.patiently(&call).await {
+            Err(error) if explain::needs_init(&error) => {
+                self.init(InitMode::Implied).await?;
+                self.patiently(&call).await
+            }
+            done => done,
+        }
+    }
+
+    pub fn note_resources(&self, has_any: bool) -> Result<()> {
+        let place = self.run.state_note(self.id)?;
+        self.dir.edit_note(&self.layer.name, |note| note.state = has_any.then_some(place))
+    }
+
+    /// The engine writes this file when it cannot reach the backend, and then ignores it.
+    pub(super) fn check_unsaved_state(&self) -> Result<()> {
+        let file = self.layer.dir.join("errored.tfstate");
+        if !file.exists() {
+            return Ok(());
+        }
+        let (exec, engine) = (self.run.command_on("exec", self.id), self.engine.command_name());
+        Err(Diagnostic::error(format!("{} holds a state that never reached its backend", shown(&file)))
+            .code("errored-state")
+            .note("a run now would not know of the resources in it, and would make them again")
+            .help(format!(
+                "store it with `{exec} -- {engine} state push errored.tfstate`, then delete the file"
+            ))
+            .into())
+    }
+}

@@ -1,0 +1,19 @@
+//! Running a command over the layers of a stack.
+
+mod ask;
+mod commands;
+mod context;
+mod dispatch;
+mod early;
+mod gates;
+mod layer;
+mod order;
+mod preflight;
+mod turn;
+mod values;
+
+pub use ask::can_ask;
+pub use commands::{Approval, InitRequest};
+pub use context::{Run, RunOptions};
+pub use order::{Order, default_jobs};
+pub use preflight::Purpose;

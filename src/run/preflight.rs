@@ -1,0 +1,195 @@
+//! What is checked before any layer is touched, so that mistakes surface before anything changes.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
+use super::context::Run;
+use super::layer::hide_settings;
+use super::order::{Order, Priority, Role};
+use super::values::{Referenced, View, is_missing_output};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::engine::{inherited_environment, inherited_warnings, user_command};
+use crate::event::{Event, LayerInfo};
+use crate::gate::Gate;
+use crate::stack::{HookPoint, LayerId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Needs no inputs, and may meet a state that has moved.
+    Setup,
+    Plan,
+    Apply,
+    Destroy,
+}
+
+impl Run {
+    /// Masks what is secret in the manifest. Comes before anything is shown.
+    pub fn hide_settings(&self) {
+        self.stack.ids().for_each(|id| hide_settings(self, id));
+    }
+
+    pub fn warn_all(&self, warnings: impl IntoIterator<Item = Diagnostic>) {
+        warnings.into_iter().for_each(|warning| self.warn(warning));
+    }
+
+    /// Refuses what can be seen to fail, then announces the run.
+    pub async fn begin(&self, order: &Order, purpose: Purpose) -> Result<()> {
+        self.warn_all(inherited_warnings().into_iter().chain(self.orphans()));
+        let mut needed: BTreeSet<_> = order.acting().collect();
+        if purpose != Purpose::Setup {
+            let read = order.acting().flat_map(|id| self.stack[id].references()).map(|to| to.layer);
+            needed.extend(read.collect::<Vec<_>>());
+        }
+        let mut errors = Vec::new();
+        for &id in &needed {
+            let checked = self.stack[id].settings().and_then(|_| match purpose {
+                Purpose::Setup => Ok(()),
+                _ => self.check_location(id),
+            });
+            errors.extend(checked.err().into_iter().flat_map(|error| error.0));
+        }
+        for id in order.acting().filter(|id| !self.stack[*id].removed) {
+            errors.extend(self.template_errors(id, purpose));
+        }
+        errors.dedup();
+        Error::unless_empty(errors)?;
+        for id in order.acting() {
+            self.engine(id).await?;
+        }
+        let name = |id: LayerId| self.stack[id].name.clone();
+        let mut layers = Vec::new();
+        for (id, needs) in order.needs() {
+            let dir = self.dir(id);
+            dir.create()?;
+            layers.push(LayerInfo {
+                name: name(id),
+                needs: needs.into_iter().map(name).collect(),
+                log: dir.log(),
+            });
+        }
+        let (stack, environment) = (self.stack.name.clone(), self.stack.environment.clone());
+        self.events.emit(Event::RunStarted { command: self.options.command, stack, environment, layers });
+        Ok(())
+    }
+
+    /// Applied layers that the manifest no longer has.
+    fn orphans(&self) -> Vec<Diagnostic> {
+        let claimed: BTreeSet<_> =
+            self.stack.layers.iter().filter_map(|layer| Some(&layer.location()?.identity)).collect();
+        let mut orphans: Vec<_> = (self.store.notes())
+            .filter(|(_, note)| self.stack.find(&note.layer).is_none())
+            .filter_map(|(dir, note)| {
+                let state =
+                    note.state.filter(|state| !claimed.contains(&state.identity) && self.is_alive(state))?;
+                let gone = if self.stack.disabled.contains(&note.layer) {
+                    "is disabled"
+                } else {
+                    "has left the manifest"
+                };
+                let retire = match note.layer.split_once(':') {
+                    Some((family, key)) => format!("add {key:?} to the `removed` list of `{family}`"),
+                    None => "put it back with `removed = true`".to_owned(),
+                };
+                let warning = Diagnostic::warning(format!(
+                    "`{}` was applied from this checkout, and {gone}",
+                    note.layer
+                ))
+                .code("orphaned-layer")
+                .note(format!("its resources still exist, in the state at {}", state.identity));
+                let folder = crate::base::paths::shown(dir.path());
+                Some(
+                    warning
+                        .help(format!("to destroy them, {retire} and apply; to keep them, delete {folder}")),
+                )
+            })
+            .collect();
+        orphans.sort_by(|one, other| one.message.cmp(&other.message));
+        orphans
+    }
+
+    /// The faults in the templates that this run will evaluate, such as an unset `${env.X}`.
+    fn template_errors(&self, id: LayerId, purpose: Purpose) -> Vec<Diagnostic> {
+        if matches!(purpose, Purpose::Setup | Purpose::Destroy) {
+            return Vec::new();
+        }
+        let layer = &self.stack[id];
+        let scope = Referenced::unknown(layer.references());
+        let runs = |point: &HookPoint| match point {
+            HookPoint::BeforeInit | HookPoint::BeforePlan | HookPoint::AfterPlan => true,
+            HookPoint::BeforeApply | HookPoint::AfterApply => purpose == Purpose::Apply,
+            _ => false,
+        };
+        let hooks = layer.hooks.iter().filter(|(point, _)| runs(point)).flat_map(|(_, commands)| commands);
+        let env = if layer.hooks.is_empty() && layer.gates.is_empty() {
+            Default::default()
+        } else {
+            inherited_environment()
+        };
+        let commands =
+            hooks.chain(&layer.env_command).map(|spec| user_command(spec, &scope, &layer.dir, &env).err());
+        let gates = layer.gates.iter().filter(|_| purpose == Purpose::Apply);
+        let gates = gates.map(|spec| Gate::resolve(spec, &scope, &layer.dir, &env).err());
+        // With outputs unknown, commands and gates cannot be built; only this fault is certain.
+        let unset = commands
+            .chain(gates)
+            .flatten()
+            .flat_map(|error| error.0)
+            .filter(|found| found.code == Some("unset-env"));
+        let exprs = layer.inputs.values().map(|input| &input.expr).chain(layer.env.values());
+        exprs.filter_map(|expr| expr.evaluate(&scope).err()).flat_map(|error| error.0).chain(unset).collect()
+    }
+
+    /// Runs `check` on each of `layers`, as many at once as there are job slots.
+    pub(super) async fn check_each(
+        &self,
+        layers: impl Iterator<Item = LayerId>,
+        check: impl AsyncFn(LayerId) -> Result<()>,
+    ) -> Result<()> {
+        let in_slot = async |id| {
+            let _slot = self.slots.take(Priority { in_turn: true, remaining_path: 0 }).await;
+            Box::pin(check(id)).await
+        };
+        let mut errors: Vec<_> = join_all(layers.map(in_slot))
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+            .flat_map(|error| error.0)
+            .collect();
+        errors.dedup();
+        Error::unless_empty(errors)
+    }
+
+    /// Refuses an apply that needs an output which no selected layer will make, or that would
+    /// destroy a protected layer only after its dependents have gone.
+    pub async fn check_before_changing(&self, order: &Order, destroy: bool) -> Result<()> {
+        self.check_each(order.acting(), async |id| {
+            let layer = &self.stack[id];
+            if destroy || layer.removed {
+                let is_guarded = layer.protect && self.options.flags.is_empty();
+                let lost = if is_guarded {
+                    self.stored(id).await?.state.objects.keys().cloned().collect()
+                } else {
+                    Vec::new()
+                };
+                return self.check_protection(id, lost);
+            }
+            let is_only_read = |upstream: LayerId| order.roles.get(&upstream) != Some(&Role::Act);
+            let mut errors = Vec::new();
+            for (name, input) in &layer.inputs {
+                let references = input.expr.references();
+                if !references.is_empty() && references.iter().all(|to| is_only_read(to.layer)) {
+                    errors.extend(self.input(id, name, View::Stored).await.err());
+                }
+            }
+            let in_env =
+                layer.env.values().flat_map(|expr| expr.references()).filter(|to| is_only_read(to.layer));
+            errors.extend(self.referenced(id, in_env.collect(), View::Stored).await.err());
+            // A state that cannot be read yet may be cured by a layer of this run.
+            Error::unless_empty(
+                errors.into_iter().filter(is_missing_output).flat_map(|error| error.0).collect(),
+            )
+        })
+        .await
+    }
+}

@@ -1,1 +1,43 @@
-//! Pipelines and Makefiles for a stack.
+//! Makefiles and CI pipelines that drive a stack.
+
+mod committed;
+mod github;
+mod gitlab;
+mod makefile;
+mod pipeline;
+
+pub use committed::{check, write};
+pub use github::github;
+pub use gitlab::gitlab;
+pub use makefile::makefile;
+
+use askama::Template;
+
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+
+fn render(template: &impl Template) -> Result<String> {
+    Ok(template.render().context(|| "cannot fill in the template".to_owned())? + "\n")
+}
+
+/// Words as one line of shell. Backslashes do the quoting, because they also break up the `${{`
+/// and `$[[` that CI systems expand before a shell sees anything.
+fn shell(words: &[String]) -> Result<String> {
+    let mut line = Vec::new();
+    for word in words {
+        if word.contains(['\n', '\t']) || crate::report::clean(word) != *word {
+            let message = format!("`{}` cannot be written into a generated file", word.escape_debug());
+            return Err(Diagnostic::error(message).help("take the control characters out of it").into());
+        }
+        let plain = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
+        line.push(word.chars().flat_map(|c| (!plain(c)).then_some('\\').into_iter().chain([c])).collect::<String>());
+    }
+    Ok(line.join(" "))
+}
+
+fn flags<'a>(flag: &str, values: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let pair = |value: &String| match value.starts_with('-') {
+        true => vec![format!("{flag}={value}")],
+        false => vec![flag.to_owned(), value.clone()],
+    };
+    values.into_iter().flat_map(pair).collect()
+}

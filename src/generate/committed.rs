@@ -1,0 +1,117 @@
+//! A generated file that has been committed, and in which the user has changed the marked parts.
+
+use std::collections::HashMap;
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, path};
+
+use crate::base::diagnostic::{Context, Diagnostic, Result, SourceFile, Span};
+use crate::base::paths::shown;
+
+const KEEP: &str = "# stackctl:keep ";
+const END: &str = "# stackctl:end";
+
+/// Fails unless `file` is `fresh`, apart from the marked parts.
+pub fn check(file: &Path, fresh: &str) -> Result<()> {
+    let source = read(file)?;
+    let wanted = with_settings_of(&source, fresh)?;
+    let mut wanted = wanted.lines();
+    let end = source.text.len();
+    for (start, found) in lines(&source.text).map(|(start, line)| (start, Some(line))).chain([(end, None)]) {
+        let label = match (wanted.next().map(str::trim_end), found.map(str::trim_end)) {
+            (wanted, found) if wanted.unwrap_or_default() == found.unwrap_or_default() => continue,
+            (Some(""), _) => "expected an empty line".to_owned(),
+            (Some(wanted), _) => format!("expected `{}`", wanted.trim_start()),
+            (None, _) => "expected the file to end".to_owned(),
+        };
+        return Err(stale(&source, start..start + found.map_or(0, str::len), label).into());
+    }
+    match wanted.next() {
+        Some(line) => Err(stale(&source, end..end, format!("expected `{}`", line.trim())).into()),
+        None => Ok(()),
+    }
+}
+
+fn stale(source: &Arc<SourceFile>, range: std::ops::Range<usize>, label: String) -> Diagnostic {
+    Diagnostic::error(format!("`{}` no longer matches the manifest", shown(&source.path)))
+        .code("stale-pipeline")
+        .at(&Span::new(source, range), label)
+        .help("run this command with `--write` for `--check`; what is marked `stackctl:keep` stays as it is")
+}
+
+/// Writes `fresh` to `file`, with the marked parts that the file has now.
+pub fn write(file: &Path, fresh: &str) -> Result<()> {
+    let text = match fs::metadata(file) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => fresh.to_owned(),
+        _ => with_settings_of(&read(file)?, fresh)?,
+    };
+    let folders = file.parent().map_or(Ok(()), fs::create_dir_all);
+    folders.and_then(|()| fs::write(file, text)).context(|| format!("cannot write `{}`", file.display()))
+}
+
+fn read(file: &Path) -> Result<Arc<SourceFile>> {
+    let read = || Ok::<_, std::io::Error>(SourceFile { text: fs::read_to_string(file)?, path: path::absolute(file)? });
+    Ok(Arc::new(read().context(|| format!("cannot read `{}`", file.display()))?))
+}
+
+/// Each line with its offset, without its ending or a byte-order mark.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let body = text.strip_prefix('\u{feff}').unwrap_or(text);
+    body.split_inclusive('\n').scan(text.len() - body.len(), |next, line| {
+        let start = std::mem::replace(next, *next + line.len());
+        Some((start, line.trim_end_matches(['\r', '\n'])))
+    })
+}
+
+/// Refuses a file from which anything marked would be lost.
+fn with_settings_of(source: &Arc<SourceFile>, fresh: &str) -> Result<String> {
+    let mut settings = settings(source)?;
+    if settings.is_empty() && !source.text.trim().is_empty() {
+        let error = Diagnostic::error(format!("`{}` was not made by stackctl", shown(&source.path)));
+        return Err(error.code("stale-pipeline").help("name another file, or move this one away").into());
+    }
+    let mut text = String::new();
+    let mut replaced = false;
+    for line in fresh.lines() {
+        replaced &= line.trim() != END;
+        if !replaced {
+            text.extend([line, "\n"]);
+        }
+        if let Some((_, own)) = line.trim().strip_prefix(KEEP).and_then(|name| settings.remove(name)) {
+            text.extend(own.into_iter().flat_map(|line| [line, "\n"]));
+            replaced = true;
+        }
+    }
+    match settings.into_iter().min_by_key(|(_, (span, _))| span.range.start) {
+        None => Ok(text),
+        Some((name, (span, _))) => Err(Diagnostic::error(format!("this kind of file has no part named `{name}`"))
+            .code("stale-pipeline")
+            .at(&span, "")
+            .help("move these lines into one of the parts that stackctl marked, or name another file")
+            .into()),
+    }
+}
+
+/// The lines of each marked part, by its name.
+fn settings(source: &Arc<SourceFile>) -> Result<HashMap<&str, (Span, Vec<&str>)>> {
+    let mut parts = HashMap::new();
+    let mut lines = lines(&source.text);
+    while let Some((start, line)) = lines.next() {
+        let Some(name) = line.trim().strip_prefix(KEEP) else { continue };
+        let span = Span::new(source, start..start + line.len());
+        let wrong = |message: String| Diagnostic::error(message).code("stale-pipeline").at(&span, "");
+        let mut own = Vec::new();
+        loop {
+            match lines.next() {
+                Some((_, line)) if line.trim() == END => break,
+                Some((_, line)) if !line.trim().starts_with(KEEP) => own.push(line),
+                _ => return Err(wrong(format!("`{name}` has no end")).help(format!("put back `{END}`")).into()),
+            }
+        }
+        if parts.insert(name, (span.clone(), own)).is_some() {
+            return Err(wrong(format!("`{name}` is marked twice")).help("join the two parts").into());
+        }
+    }
+    Ok(parts)
+}

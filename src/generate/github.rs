@@ -1,0 +1,60 @@
+//! A workflow for GitHub Actions.
+
+use std::collections::HashMap;
+
+use askama::Template;
+
+use super::pipeline::{Job, Pipeline};
+use super::render;
+use crate::base::diagnostic::Result;
+use crate::base::digest::digest;
+use crate::stack::Stack;
+
+/// GitHub reads 50,000 YAML nodes at most, aliases expanded. A job takes some 140, and a need one.
+const MOST_JOBS: usize = 256;
+const MOST_NEEDS: usize = 5_000;
+const LONGEST_JOB_ID: usize = 99;
+
+#[derive(Template)]
+#[template(path = "generate/github.yml", config = "src/askama.toml", syntax = "pipeline")]
+struct Workflow {
+    pipeline: Pipeline,
+    /// The id of each layer's job.
+    ids: HashMap<String, String>,
+}
+
+pub fn github(stack: &Stack) -> Result<String> {
+    let pipeline = Pipeline::of(stack)?;
+    let (jobs, needs) = (pipeline.jobs.len(), pipeline.jobs.iter().map(|job| job.needs.len()).sum::<usize>());
+    if jobs > MOST_JOBS || needs > MOST_NEEDS {
+        return Err(Pipeline::too_large(format!(
+            "a workflow has room for {MOST_JOBS} layers and {MOST_NEEDS} dependencies, and this stack has {jobs} and {needs}"
+        )));
+    }
+    render(&Workflow { ids: ids(&pipeline.jobs), pipeline })
+}
+
+/// An id holds no `:` or `.`, and two that differ only in case are the same.
+fn ids(jobs: &[Job]) -> HashMap<String, String> {
+    let plain = |job: &Job| format!("apply-{}", job.layer.to_lowercase().replace([':', '.'], "-"));
+    let mut uses = HashMap::<String, usize>::new();
+    for job in jobs {
+        *uses.entry(plain(job)).or_default() += 1;
+    }
+    let id = |job: &Job| match plain(job) {
+        id if uses[&id] == 1 && id.len() <= LONGEST_JOB_ID => id,
+        id => format!("{}-{}", &id[..id.len().min(LONGEST_JOB_ID - 9)], &digest(&job.layer)[..8]),
+    };
+    jobs.iter().map(|job| (job.layer.clone(), id(job))).collect()
+}
+
+impl Workflow {
+    fn id(&self, layer: &str) -> &str {
+        &self.ids[layer]
+    }
+
+    fn needs(&self, job: &Job) -> String {
+        let needs = job.needs.iter().map(|layer| self.id(layer));
+        ["approve"].into_iter().chain(needs).collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,232 @@
+# Made by `stackctl generate github`. Change only what is marked `stackctl:keep`;
+# `stackctl generate github --write FILE` renews the rest.
+#
+# It needs the secret STACKCTL_PLAN_KEY (an age secret key, from `age-keygen`), and required
+# reviewers on the environment that the `approve` job names.
+
+# stackctl:keep workflow
+name: <[ pipeline.id ]>
+on:
+  pull_request:
+  push:
+    branches: [main]
+  workflow_dispatch:
+  schedule:
+    - cron: "17 5 * * *"
+permissions:
+  contents: read
+  # id-token: write  # to sign in to a cloud with OIDC
+env:
+  # Credentials for backends and providers go here, or in the `sign-in` step.
+<%- if let Some(engine) = pipeline.engine %>
+  STACKCTL_ENGINE: <[ engine ]>
+<%- endif %>
+  # With --auto-approve, a deferred layer is applied unseen if it deletes and replaces nothing.
+  APPLY_FLAG: ""
+# stackctl:end
+
+# Runs that apply take turns, and one that has begun is never cancelled. Plans of pull requests
+# and checks for drift queue apart, so that they cannot push a waiting apply out of the queue.
+concurrency:
+  group: <[ pipeline.id ]>/${{ github.event.pull_request.number || (github.event_name == 'schedule' && 'drift') || 'apply' }}
+  cancel-in-progress: false
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  check:
+    # stackctl:keep setup
+    # Every job uses these by their anchors. For more steps, make one of them a composite action.
+    runs-on: &runner ubuntu-latest
+    steps:
+      - &checkout
+        uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - &engine
+<%- if pipeline.opentofu %>
+        uses: opentofu/setup-opentofu@v2
+        with:
+          tofu_wrapper: false
+<%- else %>
+        uses: hashicorp/setup-terraform@v4
+        with:
+          terraform_wrapper: false
+<%- endif %>
+      - &stackctl
+        name: Install stackctl
+        env:
+          URL: ${{ vars.STACKCTL_URL }}
+        run: |
+          command -v stackctl && exit
+          curl -fsSL --create-dirs -o "$RUNNER_TEMP/bin/stackctl" "${URL:?set the variable STACKCTL_URL to a stackctl binary}"
+          chmod +x "$RUNNER_TEMP/bin/stackctl"
+          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
+      # stackctl:end
+      - name: Check the stack, and that this file matches it
+        run: |
+          <[ pipeline.stackctl ]><[ pipeline.vars ]> check
+          workflow=${GITHUB_WORKFLOW_REF#"$GITHUB_REPOSITORY/"}
+          <[ pipeline.stackctl ]><[ pipeline.vars ]> generate github --check "${workflow%%@refs/*}"
+
+  plan:
+    needs: check
+    # A fork's pull request gets no secrets, so it cannot be planned.
+    if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: *runner
+    steps:
+      - *checkout
+      - *engine
+      - *stackctl
+      # stackctl:keep sign-in
+      - &sign-in
+        name: Sign in
+        run: echo "Replace this step to sign in to a cloud."
+      # stackctl:end
+      - name: Plan
+        run: |
+          exec <[ pipeline.stackctl ]><[ pipeline.vars ]> plan \
+            --report "$RUNNER_TEMP/report.md" --report "$RUNNER_TEMP/report.html"
+      - &reports
+        name: Keep the reports
+        if: always()
+        # stackctl:keep upload
+        uses: &upload actions/upload-artifact@v7
+        # stackctl:end
+        with:
+          name: report-${{ github.job }}
+          path: ${{ runner.temp }}/report.*
+          overwrite: true
+
+  # The one job that may write to the pull request runs none of its code.
+  comment:
+    needs: plan
+    if: ${{ !cancelled() && needs.plan.result != 'skipped' }}
+    runs-on: *runner
+    permissions:
+      pull-requests: write
+    steps:
+      - name: Fetch the report
+        # stackctl:keep download
+        uses: &download actions/download-artifact@v8
+        # stackctl:end
+        with:
+          name: report-plan
+      - name: Post the plan, in place of the last one
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+          MARK: <!-- <[ pipeline.id ]> -->
+        run: |
+          { echo "$MARK"; cat report.md; } > comment.md
+          issues="repos/$GITHUB_REPOSITORY/issues"
+          last=$(gh api --paginate "$issues/$NUMBER/comments" \
+            --jq '.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARK))) | .id' | tail -n 1)
+          if [ -n "$last" ]; then
+            gh api --silent --method PATCH "$issues/comments/$last" --field body=@comment.md
+          else
+            gh api --silent "$issues/$NUMBER/comments" --field body=@comment.md
+          fi
+
+  drift:
+    needs: check
+    if: github.event_name == 'schedule'
+    runs-on: *runner
+    steps:
+      - *checkout
+      - *engine
+      - *stackctl
+      - *sign-in
+      - name: Look for drift
+        run: |
+          exec <[ pipeline.stackctl ]><[ pipeline.vars ]> drift --report "$RUNNER_TEMP/report.html"
+      - *reports
+
+  review:
+    needs: check
+    if: github.event_name == 'push' || github.event_name == 'workflow_dispatch'
+    runs-on: *runner
+    outputs:
+      pending: ${{ steps.pending.outputs.pending }}
+    steps:
+      - *checkout
+      - *engine
+      - *stackctl
+      - *sign-in
+      - name: Plan
+        env:
+          STACKCTL_PLAN_KEY: ${{ secrets.STACKCTL_PLAN_KEY }}
+        run: |
+          : "${STACKCTL_PLAN_KEY:?a saved plan holds secrets, so set this secret to an age key}"
+          exec <[ pipeline.stackctl ]><[ pipeline.vars ]> plan --out "$RUNNER_TEMP/stack.plan" \
+            --report "$RUNNER_TEMP/report.json" --report "$RUNNER_TEMP/report.html"
+      - name: See whether there is anything to approve
+        id: pending
+        run: |
+          if grep -Eq '"status": "(planned|previewed|deferred)"' "$RUNNER_TEMP/report.json"; then
+            echo pending=true >> "$GITHUB_OUTPUT"
+          fi
+      - name: Keep the encrypted plan
+        uses: *upload
+        with:
+          name: plan
+          path: ${{ runner.temp }}/stack.plan
+          if-no-files-found: error
+          retention-days: 7
+          overwrite: true
+      - *reports
+
+  approve:
+    needs: review
+    if: needs.review.outputs.pending == 'true'
+    runs-on: *runner
+    # stackctl:keep approval
+    environment: "<[ pipeline.environment ]>"
+    permissions:
+      actions: read
+    steps:
+      # GitHub creates a missing environment with no reviewers, and would then wait for no one.
+      - name: Make sure that someone approved
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          approved=$(gh api "repos/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID/approvals" --jq 'any(.state == "approved")')
+          [ "$approved" = true ] || { echo "::error::Add required reviewers to this job's environment."; exit 1; }
+    # stackctl:end
+<%- for job in pipeline.jobs %>
+
+  <[ self.id(job.layer) ]>:
+    name: "<% if job.removed %>remove<% else %>apply<% endif %> <[ job.layer ]>"
+    needs: [<[ self.needs(job) ]>]
+    runs-on: *runner
+    env:
+      LAYER: "<[ job.layer ]>"
+<%- if loop.first %>
+    steps: &apply
+      - *checkout
+      - *engine
+      - *stackctl
+      - *sign-in
+      - uses: *download
+        with:
+          name: plan
+          path: ${{ runner.temp }}
+      - name: Apply this layer's part of the plan
+        env:
+          STACKCTL_PLAN_KEY: ${{ secrets.STACKCTL_PLAN_KEY }}
+        run: |
+          exec <[ pipeline.stackctl ]> apply --plan "$RUNNER_TEMP/stack.plan" "$LAYER" ${APPLY_FLAG:+"$APPLY_FLAG"} \
+            --report "$RUNNER_TEMP/report.json" --report "$RUNNER_TEMP/report.html"
+      - name: Say how to go on
+        if: failure()
+        run: |
+          if grep -qs '"status": "held"' "$RUNNER_TEMP/report.json"; then
+            echo "::notice title=Held for review::$LAYER has changes that were not in the approved plan. Choose Run workflow to plan what remains, and approve that."
+          fi
+      - *reports
+<%- else %>
+    steps: *apply
+<%- endif %>
+<%- endfor %>

@@ -1,0 +1,194 @@
+<%- let reports = "--report stackctl-report.html --report stackctl-report.md --report stackctl-report.xml" -%>
+# Made by `stackctl generate gitlab`. Change only what is marked `stackctl:keep`;
+# `stackctl generate gitlab --write FILE` renews the rest.
+#
+# It needs the protected, masked variable STACKCTL_PLAN_KEY (an age secret key, from `age-keygen`).
+
+# stackctl:keep settings
+.<[ id ]>:setup:
+  # image: an image with a shell and <% if pipeline.opentofu %>tofu<% else %>terraform<% endif %>, and with stackctl or curl
+  # tags, id_tokens and services go here too.
+  variables:
+    # Where this file is in the repository.
+    PIPELINE_FILE: <[ path ]>
+<%- if let Some(engine) = pipeline.engine %>
+    STACKCTL_ENGINE: <[ engine ]>
+<%- endif %>
+    # With --auto-approve, a deferred layer is applied unseen if it deletes and replaces nothing.
+    APPLY_FLAG: ""
+  before_script:
+    - |
+      if ! command -v stackctl; then
+        bin=$(mktemp -d)
+        curl -fsSL -o "$bin/stackctl" "${STACKCTL_URL:?set this variable to a stackctl binary}"
+        chmod +x "$bin/stackctl"
+        export PATH="$bin:$PATH"
+      fi
+
+.<[ id ]>:when:
+  stage: deploy
+
+.<[ id ]>:on-request:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+
+.<[ id ]>:on-merge:
+  rules:
+    - if: $CI_PIPELINE_SOURCE =~ /^(push|web|api)$/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+
+.<[ id ]>:on-schedule:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule"
+
+.<[ id ]>:approval:
+  # Protect this environment to say who may approve.
+  environment:
+    name: "<[ pipeline.environment ]>"
+# stackctl:end
+
+.<[ id ]>:job:
+  extends: [".<[ id ]>:setup", ".<[ id ]>:when"]
+  interruptible: false
+  artifacts:
+    when: always
+    access: developer
+    paths: [stackctl-report.html, stackctl-report.md]
+    reports:
+      junit: stackctl-report.xml
+
+.<[ id ]>:checks:
+  script:
+    - |
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> check
+    - |
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> generate gitlab --check "$PIPELINE_FILE"
+
+<[ id ]>:check:
+  extends: [".<[ id ]>:setup", ".<[ id ]>:when", ".<[ id ]>:checks", ".<[ id ]>:on-request"]
+
+<[ id ]>:plan:
+  extends: [".<[ id ]>:job", ".<[ id ]>:on-request"]
+  needs: ["<[ id ]>:check"]
+  script:
+    - |
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> plan <[ reports ]>
+  artifacts:
+    expose_as: <[ id ]>
+
+<[ id ]>:drift:
+  extends: [".<[ id ]>:job", ".<[ id ]>:on-schedule"]
+  resource_group: <[ id ]>
+  script:
+    - |
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> drift <[ reports ]>
+
+# Only a child pipeline can hold a resource group from its plan to its last apply. This job says
+# which jobs of this file the child has, so that a merge that changes nothing waits for no one.
+<[ id ]>:changes:
+  extends: [".<[ id ]>:setup", ".<[ id ]>:when", ".<[ id ]>:on-merge"]
+  resource_group: <[ id ]>
+  interruptible: false
+  script:
+    - !reference [".<[ id ]>:checks", script]
+    - |
+      code=0
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> plan --detailed-exitcode || code=$?
+      case $code in
+        0) run=unchanged ;;
+        2) run=pending ;;
+        *) exit "$code" ;;
+      esac
+      cat > stackctl-child.yml <<END
+      include:
+        - local: "$PIPELINE_FILE"
+      variables:
+        STACKCTL_CHILD: <[ id ]>/$run
+      END
+  artifacts:
+    paths: [stackctl-child.yml]
+
+<[ id ]>:deploy:
+  extends: [".<[ id ]>:when", ".<[ id ]>:on-merge"]
+  needs: ["<[ id ]>:changes"]
+  resource_group: <[ id ]>
+  interruptible: false
+  trigger:
+    include:
+      - artifact: stackctl-child.yml
+        job: <[ id ]>:changes
+    strategy: depend
+
+# The rest are the child's.
+
+<[ id ]>:unchanged:
+  extends: ".<[ id ]>:setup"
+  rules:
+    - if: $STACKCTL_CHILD == "<[ id ]>/unchanged"
+  before_script: []
+  script:
+    - echo There is nothing to apply.
+
+.<[ id ]>:child:
+  extends: ".<[ id ]>:setup"
+  stage: deploy
+  interruptible: false
+  rules:
+    - if: $STACKCTL_CHILD == "<[ id ]>/pending"
+
+<[ id ]>:review:
+  extends: [".<[ id ]>:job", ".<[ id ]>:child"]
+  script:
+    - |
+      : "${STACKCTL_PLAN_KEY:?a saved plan holds secrets, so set this variable to an age key}"
+    - |
+      <[ pipeline.stackctl ]><[ pipeline.vars ]> plan --out stackctl.plan <[ reports ]>
+  artifacts:
+    paths: [stackctl.plan, stackctl-report.html, stackctl-report.md]
+    expire_in: 1 week
+
+# It hands the plan on, so that running `review` again cannot change what was approved.
+<[ id ]>:approve:
+  extends: [".<[ id ]>:child", ".<[ id ]>:approval"]
+  needs: ["<[ id ]>:review"]
+  when: manual
+  allow_failure: false
+  before_script: []
+  script:
+    - test -s stackctl.plan
+  artifacts:
+    access: developer
+    paths: [stackctl.plan]
+    expire_in: 1 week
+
+.<[ id ]>:apply:
+  extends: [".<[ id ]>:job", ".<[ id ]>:child"]
+  script:
+    - |
+      code=0
+      <[ pipeline.stackctl ]> apply --plan stackctl.plan "$LAYER" ${APPLY_FLAG:+"$APPLY_FLAG"} \
+        <[ reports ]> || code=$?
+      if [ "$code" = 3 ]; then
+        echo "$LAYER has changes that were not in the approved plan."
+        echo "Run the job <[ id ]>:deploy again, or a new pipeline, to plan what remains, and approve that."
+      fi
+      exit "$code"
+<%- for job in jobs %>
+
+"<[ job.name ]>":
+<%- if let Some(layer) = job.layer %>
+  extends: ".<[ id ]>:apply"
+  variables:
+    LAYER: "<[ layer ]>"
+  needs:
+    - <[ id ]>:approve
+<%- else %>
+  extends: ".<[ id ]>:child"
+  before_script: []
+  script:
+    - echo A job can wait for no more than 50 others.
+  needs:
+<%- endif %>
+<%- for need in job.needs %>
+    - { job: "<[ need ]>", artifacts: false }
+<%- endfor %>
+<%- endfor %>

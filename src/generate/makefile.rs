@@ -1,0 +1,52 @@
+//! A Makefile that wraps stackctl.
+
+use std::collections::BTreeSet;
+
+use askama::Template;
+
+use super::{flags, render, shell};
+use crate::base::diagnostic::{Error, Result};
+use crate::manifest::Manifest;
+use crate::stack::Options;
+
+const VERBS: [&str; 3] = ["plan", "apply", "destroy"];
+/// The other targets, and the files that make would try to remake before anything else.
+const TAKEN: [&str; 6] = ["help", "check", "drift", "Makefile", "makefile", "GNUmakefile"];
+
+#[derive(Template)]
+#[template(path = "generate/makefile.mk", config = "src/askama.toml")]
+struct Makefile {
+    stackctl: String,
+    environment: String,
+    layers: String,
+    /// Layers whose bare names cannot be targets.
+    clashing: String,
+}
+
+/// One file serves every environment. `file` is the manifest as the user named it, if they did.
+pub fn makefile(manifest: &Manifest, options: &Options, file: Option<&String>) -> Result<String> {
+    Error::unless_empty(manifest.findings.iter().filter(|found| found.is_error()).cloned().collect())?;
+    if let Some(name) = &options.environment {
+        manifest.environment(Some(name))?;
+    }
+    let of_environments = manifest.environments().iter().flat_map(|environment| environment.layers.keys());
+    let names: BTreeSet<_> = manifest.layers.iter().map(|(name, _)| name).chain(of_environments).cloned().collect();
+    let clashes = |name: &&String| match name.split_once('-') {
+        Some((verb, layer)) => VERBS.contains(&verb) && names.contains(layer),
+        None => VERBS.contains(&name.as_str()) || TAKEN.contains(&name.as_str()),
+    };
+    let words = [
+        vec!["stackctl".to_owned()],
+        flags("-f", file),
+        flags("--engine", &options.engine),
+        flags("--var", &options.vars),
+    ];
+    // make takes the backslash before a `#` for itself, and one at the end of a line.
+    let stackctl = shell(&words.concat())?.replace('$', "$$").replace("\\#", "'\\#'");
+    render(&Makefile {
+        stackctl: if stackctl.ends_with(['\\', ' ']) { stackctl + "''" } else { stackctl },
+        environment: options.environment.as_ref().map(|name| format!(" {name}")).unwrap_or_default(),
+        layers: names.iter().map(|name| format!(" {name}")).collect(),
+        clashing: names.iter().filter(clashes).cloned().collect::<Vec<_>>().join(" "),
+    })
+}

@@ -1,0 +1,111 @@
+//! What the pipelines of all CI systems share: their commands, and a job for each layer.
+
+use std::path::{Path, PathBuf};
+
+use super::{flags, shell};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::inspect::Flavor;
+use crate::manifest::FILE_NAME;
+use crate::run::Order;
+use crate::stack::Stack;
+
+const LONGEST_ID: usize = 120;
+
+pub struct Pipeline {
+    /// Tells this stack and environment from others in the repository.
+    pub id: String,
+    /// What the CI system calls the environment whose reviewers approve a plan.
+    pub environment: String,
+    /// stackctl with the flags that choose the stack, for a shell in the repository's top folder.
+    pub stackctl: String,
+    /// Each `--var` after a space. A saved plan carries them, so an apply goes without.
+    pub vars: String,
+    /// `--engine`, as a quoted YAML string.
+    pub engine: Option<String>,
+    pub opentofu: bool,
+    /// In an order in which they can run.
+    pub jobs: Vec<Job>,
+    repository: PathBuf,
+}
+
+/// Layers' names hold nothing that a shell or a quoted YAML string reads specially.
+pub struct Job {
+    pub layer: String,
+    pub removed: bool,
+    /// The layers whose jobs go first.
+    pub needs: Vec<String>,
+}
+
+impl Pipeline {
+    pub fn of(stack: &Stack) -> Result<Self> {
+        refuse_local_state(stack)?;
+        // A read-only layer has no job: those that read it wait for its gates.
+        let owned: Vec<_> = stack.ids().filter(|id| !stack[*id].read_only).collect();
+        if owned.is_empty() {
+            let error = Diagnostic::error("this stack has no layer that a pipeline could apply");
+            return Err(error.help("add a layer that is enabled and not `read_only`").into());
+        }
+        let jobs = Order::of(stack, &owned, false).needs().into_iter().map(|(id, needs)| Job {
+            layer: stack[id].name.clone(),
+            removed: stack[id].removed,
+            needs: needs.into_iter().map(|need| stack[need].name.clone()).collect(),
+        });
+
+        let repository = stack.dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&stack.dir);
+        let file = stack.file.strip_prefix(repository).unwrap_or(&stack.file);
+        let named = (file != Path::new(FILE_NAME)).then(|| file.display().to_string());
+        let words = [vec!["stackctl".to_owned()], flags("-f", &named), flags("-e", &stack.environment)];
+        let vars = shell(&flags("--var", &stack.options.vars))?;
+        let id = id(file, stack.environment.as_deref());
+        Ok(Self {
+            environment: stack.environment.clone().unwrap_or_else(|| id.clone()),
+            id,
+            stackctl: shell(&words.concat())?,
+            vars: if vars.is_empty() { vars } else { format!(" {vars}") },
+            engine: stack.options.engine.as_deref().map(|engine| serde_json::Value::from(engine).to_string()),
+            opentofu: stack.layers.iter().all(|layer| layer.root.flavor == Flavor::OpenTofu),
+            jobs: jobs.collect(),
+            repository: repository.to_owned(),
+        })
+    }
+
+    /// A path as jobs see it.
+    pub fn in_repository(&self, file: &Path) -> Option<String> {
+        let file = path_clean::clean(std::path::absolute(file).ok()?);
+        Some(file.strip_prefix(&self.repository).ok()?.display().to_string())
+    }
+
+    /// The refusal of a stack that is past one of a CI system's limits.
+    pub fn too_large(why: String) -> Error {
+        Diagnostic::error(why)
+            .code("limit")
+            .help("split the stack, with `read_only` layers between the parts, or run `stackctl apply --plan FILE` in one job")
+            .into()
+    }
+}
+
+/// Not the stack's name, which by default is that of a folder that each checkout names anew.
+fn id(file: &Path, environment: Option<&str>) -> String {
+    let place = if file.ends_with(FILE_NAME) { file.with_file_name("") } else { file.with_extension("") };
+    let exact = format!("stackctl/{}/{}", place.display(), environment.unwrap_or_default());
+    let words = exact.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let id = words.collect::<Vec<_>>().join("-");
+    if exact.is_ascii() && id.len() <= LONGEST_ID {
+        return id;
+    }
+    format!("{}-{}", &id[..id.len().min(LONGEST_ID - 9)], &crate::base::digest::digest(exact)[..8])
+}
+
+fn refuse_local_state(stack: &Stack) -> Result<()> {
+    let is_local = |kind: Option<&str>| kind.is_none_or(|kind| kind == "local");
+    let local = stack.layers.iter().filter(|layer| is_local(layer.root.backend.as_ref().map(|b| b.kind.as_str())));
+    let error = Diagnostic::error("local state cannot cross from one CI job to the next").code("local-state");
+    let error = local.fold(error, |error, layer| error.at(&layer.span, format!("`{}` keeps its state in a file", layer.name)));
+    if error.labels.is_empty() {
+        return Ok(());
+    }
+    Err(error
+        .note("each job starts from a fresh checkout, so the state would be lost when the job ends")
+        .help("give each root a `backend` block, such as `s3` or `pg`, then run `stackctl init --migrate-state`")
+        .into())
+}

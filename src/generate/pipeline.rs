@@ -9,7 +9,7 @@ use crate::manifest::FILE_NAME;
 use crate::run::Order;
 use crate::stack::Stack;
 
-const LONGEST_ID: usize = 120;
+const LONGEST_ID: usize = 90;
 
 pub struct Pipeline {
     /// Tells this stack and environment from others in the repository.

@@ -1,0 +1,66 @@
+//! `generate --check` and `--write`, and stacks that no pipeline can serve.
+
+use super::*;
+
+const TWO: &str = "[layers]\na = { path = \"root\" }\nb = { path = \"root\" }\n";
+
+#[test]
+fn a_file_goes_stale_with_the_manifest_and_not_with_its_own_settings() {
+    for kind in ["github", "gitlab", "makefile"] {
+        let stack = remote_stack(TWO);
+        let generate = |flag| stack.run(&["generate", kind, flag, "ci/file"]);
+        generate("--check").code(1).says("cannot read `ci/file`");
+        generate("--write").code(0);
+        stack.replace("ci/file", "# stackctl:end", "# mine\n# stackctl:end");
+        let edited = stack.read("ci/file");
+        // As an editor on Windows saves it, in a checkout of another name.
+        let other = stack.copy().file("ci/file", format!("\u{feff}{}\r\n", edited.replace('\n', "\r\n")));
+        std::fs::rename(&other.dir, other.outside("renamed")).unwrap();
+        stack.run(&["-C", other.outside("renamed").to_str().unwrap(), "generate", kind, "--check", "ci/file"]).code(0);
+
+        stack.append("stack.toml", "c = { path = \"root\", depends_on = [\"a\"] }");
+        generate("--check").code(1).says("`ci/file` no longer matches the manifest").says("ci/file:").says("--write");
+        generate("--write").code(0);
+        generate("--check").code(0);
+        assert_eq!(stack.read("ci/file").matches("# mine").count(), edited.matches("# mine").count());
+
+        stack.append("ci/file", "extra: line");
+        generate("--check").code(1).says("expected the file to end");
+    }
+}
+
+#[test]
+fn nothing_of_the_users_is_overwritten() {
+    let stack = remote_stack(TWO);
+    let fresh = stack.run(&["generate", "makefile"]).code(0).stdout;
+    for (text, why) in [
+        ("all:\n\ttrue\n".to_owned(), "was not made by stackctl"),
+        (fresh.replacen("# stackctl:end", "", 1), "`settings` has no end"),
+        (fresh.replace("keep targets", "keep settings"), "`settings` is marked twice"),
+        (fresh.replace("keep targets", "keep mine"), "no part named `mine`"),
+    ] {
+        stack.write("Makefile", &text);
+        stack.run(&["generate", "makefile", "--write", "Makefile"]).code(1).says(why);
+        assert_eq!(stack.read("Makefile"), text);
+    }
+}
+
+#[test]
+fn local_state_is_refused() {
+    let stack = remote_stack(TWO).layer("c", "terraform {\n  backend \"local\" {}\n}");
+    stack.write("stack.toml", stack.read("stack.toml").replace("[defaults]", "[layers.a]\npath = \"root\"").replace(TWO, "[layers.c]"));
+    for kind in ["github", "gitlab"] {
+        let run = stack.run(&["generate", kind]).code(1);
+        run.says("local state cannot cross").says("`c` keeps its state in a file").never_says("`a` keeps");
+        Project::chain(Engine::Terraform).run(&["generate", kind]).code(1).says("`apps` keeps its state");
+        assert_eq!(run.stdout, "");
+    }
+}
+
+#[test]
+fn a_stack_past_a_systems_limits_is_refused() {
+    let of = |count| remote_stack(&format!("[layers.web]\npath = \"root\"\nfor_each = {}", keys(count)));
+    of(257).run(&["generate", "github"]).code(1).says("room for 256 layers");
+    of(499).run(&["generate", "gitlab"]).code(0).says("501 jobs, and GitLab.com allows 500 on its free plan");
+    of(1999).run(&["generate", "gitlab"]).code(1).says("2001 jobs, and GitLab.com allows 2000");
+}

@@ -1,0 +1,144 @@
+//! The generated pipeline, run by gitlab-ci-local with each job in a copy of its own.
+
+use std::collections::BTreeMap;
+
+use age::secrecy::ExposeSecret;
+use walkdir::WalkDir;
+
+use super::*;
+
+const SECRET: &str = "canary-in-the-plan";
+
+fn commit(stack: &Project) {
+    stack.git(&["add", "."]);
+    stack.git(&["commit", "-m", "change"]);
+}
+
+fn with_pipeline(stack: Project, flags: &[&str]) -> Project {
+    stack.git(&["init"]);
+    stack.write(".gitlab-ci.yml", stack.run(&[flags, &["generate", "gitlab"]].concat()).code(0).stdout);
+    commit(&stack);
+    stack
+}
+
+/// It fetches only remote includes and images, and the pipeline has neither.
+fn gitlab(stack: &Project, args: &[&str]) -> Run {
+    let flags = ["--shell-isolation", "--no-artifacts-to-source", "--no-color"];
+    Run::of(stack.program("gitlab-ci-local", &[args, &flags].concat()))
+}
+
+/// The pipeline of a merge, approved. Returns how each job ended, those of the child pipeline too.
+fn merge(stack: &Project) -> (Run, BTreeMap<String, bool>) {
+    let run = gitlab(stack, &["--manual", "stackctl:approve"]);
+    let ending = |line: &str| {
+        let (word, rest) = line.trim().split_once(' ')?;
+        let job = rest.split_whitespace().rfind(|word| word.starts_with("stackctl:"))?;
+        ["PASS", "FAIL"].contains(&word).then(|| (job.replace("stackctl:", ""), word == "PASS"))
+    };
+    let jobs = run.stdout.lines().filter_map(ending).collect();
+    (run, jobs)
+}
+
+fn diamond(postgres: &Postgres) -> Project {
+    let root = |variables: &[&str], name: &str| {
+        let declared: String = variables.iter().map(|name| format!("variable \"{name}\" {{}}\n")).collect();
+        let used: Vec<_> = variables.iter().map(|name| format!("var.{name}")).collect();
+        format!(
+            "{REMOTE}{declared}resource \"terraform_data\" \"x\" {{ triggers_replace = [{}] }}\n\
+             output \"{name}\" {{ value = terraform_data.x.id }}\n",
+            used.join(", ")
+        )
+    };
+    let mut manifest = String::new();
+    let mut stack = Project::new().env("STACKCTL_PLAN_KEY", age::x25519::Identity::generate().to_string().expose_secret());
+    for (name, wiring, variables) in [
+        ("base", "inputs.revision = 1", &["revision"][..]),
+        ("east", "inputs_from = [\"base\"]", &["base"]),
+        ("west", "inputs_from = [\"base\"]", &["base"]),
+        ("top", "inputs_from = [\"east\", \"west\"]", &["east", "west"]),
+    ] {
+        manifest += &format!("[layers.{name}]\n{wiring}\nbackend.conn_str = \"${{env.DB_{name}}}\"\n");
+        stack = stack.layer(name, &root(variables, name)).env(&format!("DB_{name}"), postgres.database(name));
+    }
+    stack.append("base/main.tf", &format!("output \"token\" {{\n  value = \"{SECRET}\"\n  sensitive = true\n}}"));
+    with_pipeline(stack.manifest(&manifest).file(".gitignore", ".terraform*\n"), &[])
+}
+
+#[test]
+fn a_diamond_is_applied_and_changed_and_a_held_layer_gets_its_review() {
+    let postgres = Postgres::start();
+    let stack = diamond(&postgres);
+    let applies = |jobs: &BTreeMap<String, bool>| ["base", "east", "west", "top"].map(|layer| jobs.get(&format!("apply:{layer}")).copied());
+    let outputs = || stack.run(&["output", "--json"]).code(0).json();
+
+    let (run, jobs) = merge(&stack);
+    assert_eq!(applies(&jobs), [Some(true); 4], "{run}");
+    let first = outputs();
+    assert!(first["top"]["top"].is_string(), "{first}");
+
+    run.never_says(SECRET).never_says(Postgres::PASSWORD);
+    let artifacts = WalkDir::new(stack.path(".gitlab-ci-local/artifacts")).into_iter().map(Result::unwrap);
+    let artifacts: Vec<_> = artifacts.filter(|entry| entry.file_type().is_file()).collect();
+    assert!(artifacts.iter().any(|entry| entry.file_name() == "stackctl.plan"));
+    for entry in artifacts {
+        let text = String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into_owned();
+        assert!(!text.contains(SECRET) && !text.contains(Postgres::PASSWORD), "{entry:?}");
+        assert_eq!(text.starts_with("age-encryption.org/"), entry.file_name() == "stackctl.plan", "{entry:?}");
+    }
+
+    // A second attempt at a job that has finished.
+    let again = ["stackctl:apply:east", "--manual", "stackctl:approve", "--variable", "STACKCTL_CHILD=stackctl/pending"];
+    gitlab(&stack, &again).code(0).says("1 layer unchanged");
+    assert_eq!(outputs(), first);
+
+    // A change that reaches every layer, and of which `top`'s part cannot be planned ahead.
+    stack.replace("stack.toml", "revision = 1", "revision = 2");
+    stack.append("top/main.tf", "resource \"terraform_data\" \"each\" { for_each = toset([var.east]) }");
+    commit(&stack);
+    let (run, jobs) = merge(&stack);
+    assert_eq!(applies(&jobs), [Some(true), Some(true), Some(true), Some(false)], "{run}");
+    run.says("top has changes that were not in the approved plan");
+    let second = outputs();
+    assert!(second["west"] != first["west"] && second["top"] == first["top"], "{second}");
+
+    let (run, jobs) = merge(&stack);
+    assert_eq!(applies(&jobs), [Some(true); 4], "{run}");
+    let third = outputs();
+    assert!(third["west"] == second["west"] && third["top"] != first["top"], "{third}");
+
+    let (run, jobs) = merge(&stack);
+    assert!(jobs.get("unchanged") == Some(&true) && !jobs.contains_key("approve"), "{run}");
+}
+
+#[test]
+fn a_request_is_planned_and_nothing_is_saved_without_a_key() {
+    let postgres = Postgres::start();
+    let manifest = "[layers.a]\nbackend.conn_str = \"${env.DB}\"";
+    let stack = Project::new().manifest(manifest).layer("a", &format!("{REMOTE}{RESOURCE}")).env("DB", postgres.url());
+    let stack = with_pipeline(stack, &[]);
+
+    let request = gitlab(&stack, &["--variable", "CI_PIPELINE_SOURCE=merge_request_event"]).code(0);
+    request.says("stackctl:check").says("1 to add").never_says("stackctl:deploy");
+    gitlab(&stack, &["--variable", "CI_PIPELINE_SOURCE=schedule"]).code(0).says("Finished drift");
+
+    let (run, jobs) = merge(&stack);
+    run.says("set this variable to an age key");
+    assert!(jobs.get("review") == Some(&false) && !jobs.contains_key("apply:a"), "{run}");
+}
+
+#[test]
+fn jobs_wait_for_what_must_go_first_and_none_for_more_than_fifty() {
+    let wide = format!("wide = {{ path = \"root\", for_each = {} }}\nall = {{ path = \"root\", depends_on = [\"wide\"] }}", keys(60));
+    let stack = with_pipeline(remote_stack(&TANGLE.replace("[layers]", &format!("[layers]\n{wide}"))), &["-e", "prod"]);
+    let listed = gitlab(&stack, &["--list-json"]).code(0).json();
+    let short = |name: &Json| name.as_str().unwrap().replace("stackctl-prod:", "");
+    let needs = |job: &Json| job["needs"].as_array().into_iter().flatten().map(|need| short(&need["job"])).collect();
+    let jobs: BTreeMap<_, Vec<_>> = listed.as_array().unwrap().iter().map(|job| (short(&job["name"]), needs(job))).collect();
+
+    assert_eq!(jobs["apply:left"], ["approve", "apply:base"]);
+    assert_eq!(jobs["apply:base"], ["approve", "apply:old"]);
+    assert_eq!(jobs["apply:old"], ["approve", "apply:older"]);
+    assert_eq!(jobs["apply:all"], ["approve", "wait-1:all", "wait-2:all"]);
+    assert_eq!((jobs["wait-1:all"].len(), jobs["wait-2:all"].len()), (50, 10));
+    assert!(!jobs.contains_key("apply:theirs"));
+}

@@ -1,0 +1,69 @@
+//! The generated Makefile, under make.
+
+use rustix::process::Signal;
+
+use super::*;
+
+fn with_makefile(stack: Project, flags: &[&str]) -> Project {
+    stack.write("Makefile", stack.run(&[&["generate", "makefile"], flags].concat()).code(0).stdout);
+    stack
+}
+
+fn make(stack: &Project, args: &[&str]) -> Run {
+    Run::of(stack.program("make", args))
+}
+
+#[test]
+fn make_takes_a_stack_up_and_down_and_is_right_in_parallel() {
+    let stack = with_makefile(Project::chain(Engine::Terraform), &[]);
+    make(&stack, &[]).code(0).says("Layers: apps infra k8s");
+    make(&stack, &["apply", "AUTO_APPROVE=0"]).code(2).says("--auto-approve");
+    assert!(stack.resources("infra").is_empty());
+
+    // The goals are in the wrong order, and each layer's folder has the name of its target.
+    let run = make(&stack, &["-j", "8", "k8s", "apply-infra", "plan-apps", "AUTO_APPROVE=1"]).code(0);
+    assert_in_order(&run.stdout, &["2 layers applied", "1 layer unchanged", "2 unchanged, 1 planned"]);
+    make(&stack, &["destroy-infra", "AUTO_APPROVE=1"]).code(2).says("k8s");
+    make(&stack, &["-j", "destroy", "AUTO_APPROVE=1"]).code(0);
+    assert!(stack.resources("infra").is_empty() && stack.resources("k8s").is_empty());
+}
+
+#[test]
+fn one_makefile_serves_every_environment_and_values_stay_text() {
+    let manifest = "[vars]\nword = \"\"\n[layers.web]\nfor_each = [\"eu\"]\nworkspace = \"${stack.environment}\"\n\
+                    inputs.word = \"${var.word}\"\n[environments.dev]\n[environments.\"pr-*\".layers.extra]\n";
+    let root = "variable \"word\" {}\noutput \"word\" { value = var.word }";
+    let word = "a #b $(shell touch owned) `touch owned` \\# 'c' \"d\"; $$ %\\";
+    let stack = Project::new().manifest(manifest).layer("web", root).layer("extra", RESOURCE);
+    let stack = with_makefile(stack, &["--var", &format!("word={word}")]);
+
+    make(&stack, &["plan"]).code(2).says("none was chosen");
+    make(&stack, &["-n", "plan-extra", "ENV=pr-1"]).code(0).says("plan extra");
+    make(&stack, &["web", "ENV=dev", "AUTO_APPROVE=1"]).code(0).says("web:eu");
+    assert_eq!(stack.run(&["-e", "dev", "output", "--json", "web:eu.word"]).code(0).json(), word);
+    assert!(!stack.path("owned").exists());
+}
+
+#[test]
+fn a_layer_may_have_the_name_of_another_target() {
+    let mut stack = Project::new().manifest("[layers]\nplan = {}\nMakefile = {path = \"m\"}\nx = {}\napply-x = {}\ninclude = {}");
+    for folder in ["plan", "m", "x", "apply-x", "include"] {
+        stack = stack.layer(folder, RESOURCE);
+    }
+    let stack = with_makefile(stack, &[]);
+    let run = make(&stack, &["-s", "STACKCTL=echo", "plan", "apply-x", "apply-apply-x", "apply-plan", "include"]).code(0);
+    let wanted = ["plan", "apply x", "apply apply-x", "apply plan", "apply include"];
+    assert_eq!(run.stdout.replace(" --with-upstream", "").lines().collect::<Vec<_>>(), wanted);
+    assert_eq!(run.stderr, "");
+}
+
+#[test]
+fn a_signal_to_make_reaches_the_run() {
+    let stack = Project::new().manifest("[layers.a]").layer("a", &provisioning("touch ../begun; sleep 300"));
+    let stack = with_makefile(stack, &[]);
+    let mut running = Running::start(stack.program("make", &["apply", "AUTO_APPROVE=1"]));
+    running.until("the apply has begun", || stack.path("begun").exists());
+    running.signal(Signal::TERM);
+    running.wait().says("1 layer interrupted");
+    assert_eq!(stack.resources("a"), ["terraform_data.x"]);
+}

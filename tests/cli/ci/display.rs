@@ -78,7 +78,7 @@ fn a_plan_reads_as_one_with_its_losses_last() {
         stack.replace("apps/main.tf", "\"a\" {}", "\"b\" {}\nmoved {\nfrom = terraform_data.a\nto = terraform_data.b\n}");
         let forget = "removed {\nfrom = terraform_data.kept\nlifecycle { destroy = false }\n}\n\
                       import {\nto = terraform_data.new\nid = \"new\"\n}\nresource \"terraform_data\" \"new\" {}";
-        let total = if std::env::var_os("STACKCTL_TEST_ENGINES").is_none() {
+        let total = if !Engine::oldest() {
             stack.replace("apps/main.tf", "resource \"terraform_data\" \"kept\" {}", forget);
             "Plan: 3 to replace, 1 to destroy, 1 to move, 1 to import, 1 to forget"
         } else {

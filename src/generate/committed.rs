@@ -19,7 +19,7 @@ pub fn check(file: &Path, fresh: &str) -> Result<()> {
     let mut wanted = wanted.lines();
     let end = source.text.len();
     for (start, found) in lines(&source.text).map(|(start, line)| (start, Some(line))).chain([(end, None)]) {
-        let label = match (wanted.next().map(str::trim_end), found.map(str::trim_end)) {
+        let label = match (wanted.next().map(significant), found.map(significant)) {
             (wanted, found) if wanted.unwrap_or_default() == found.unwrap_or_default() => continue,
             (Some(""), _) => "expected an empty line".to_owned(),
             (Some(wanted), _) => format!("expected `{}`", wanted.trim_start()),
@@ -31,6 +31,11 @@ pub fn check(file: &Path, fresh: &str) -> Result<()> {
         Some(line) => Err(stale(&source, end..end, format!("expected `{}`", line.trim())).into()),
         None => Ok(()),
     }
+}
+
+/// A line without the spaces that mean nothing.
+fn significant(line: &str) -> &str {
+    if line.trim_start().starts_with('#') { line.trim() } else { line.trim_end() }
 }
 
 fn stale(source: &Arc<SourceFile>, range: std::ops::Range<usize>, label: String) -> Diagnostic {

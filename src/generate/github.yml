@@ -204,7 +204,7 @@ jobs:
     env:
       LAYER: "<[ job.layer ]>"
 <%- if loop.first %>
-    steps: &apply
+    steps:<% if !loop.last %> &apply<% endif %>
       - *checkout
       - *engine
       - *stackctl

@@ -135,10 +135,9 @@ fn table(layers: &[LayerResult], width: Option<usize>) -> String {
         text += &match remark(layer) {
             None => row.trim_end().to_owned(),
             Some(remark) => {
-                let fits = |width| measure_text_width(&row) + measure_text_width(&remark) + 3 <= width;
                 let gap = if changes.is_empty() { "" } else { " " };
-                let remark = paint(DIM, format!("({remark})"));
-                if width.is_none_or(fits) {
+                let remark = paint(DIM, if changes.is_empty() { remark } else { format!("({remark})") });
+                if width.is_none_or(|width| measure_text_width(&row) + measure_text_width(&remark) < width) {
                     format!("{row}{gap}{remark}")
                 } else {
                     format!("{}\n{:names$}  {remark}", row.trim_end(), "")

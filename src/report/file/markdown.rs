@@ -146,7 +146,8 @@ fn marked(Line { mark, text }: &Line) -> String {
         Mark::Add => format!("+{}\n", text.replacen('+', " ", 1)),
         Mark::Remove => format!("-{}\n", text.replacen('-', " ", 1)),
         Mark::Update => format!("!{}\n", text.replacen('~', " ", 1)),
-        Mark::Replace | Mark::Loss => format!("-{text}\n"),
+        Mark::Replace => format!("!{text}\n"),
+        Mark::Loss => format!("-{text}\n"),
         Mark::None | Mark::Read | Mark::Heading => format!(" {text}\n"),
     }
 }

@@ -1,12 +1,15 @@
 //! Lays the graph out in columns, from left to right.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
-pub const NODE_HEIGHT: usize = 42;
-const NODE_PITCH: usize = NODE_HEIGHT + 12;
+pub const NODE_HEIGHT: usize = 38;
+const NODE_PITCH: usize = NODE_HEIGHT + 8;
 /// The room that an edge takes in a column that it only passes through.
 const LANE_PITCH: usize = 14;
-const GAP: usize = 56;
+/// The gaps between columns grow, within these bounds, until the graph is as wide as the page.
+const GAP: RangeInclusive<usize> = 40..=160;
+const PAGE_WIDTH: usize = 1_140;
 
 pub struct Graph {
     pub width: usize,
@@ -33,7 +36,13 @@ struct Slot {
 impl Graph {
     /// `needs` holds the layers that each layer waits for, and `widths` the room that its label takes.
     pub fn lay_out(needs: &[Vec<usize>], widths: &[usize]) -> Self {
+        let needs = &without_implied(needs);
         let columns = columns(needs);
+        let column_width = |column: &[Slot]| {
+            column.iter().filter(|slot| !slot.is_lane).map(|slot| widths[slot.layer]).max().unwrap_or_default()
+        };
+        let spare = PAGE_WIDTH.saturating_sub(columns.iter().map(|column| column_width(column)).sum());
+        let gap = (spare / columns.len().saturating_sub(1).max(1)).clamp(*GAP.start(), *GAP.end());
         let pitch = |slot: &Slot| if slot.is_lane { LANE_PITCH } else { NODE_PITCH };
         let column_height = |column: &[Slot]| column.iter().map(pitch).sum::<usize>();
         let height = columns.iter().map(|column| column_height(column)).max().unwrap_or_default();
@@ -51,13 +60,12 @@ impl Graph {
                 let sources = sources(slot);
                 sources.iter().map(|source| exits[*source]).sum::<usize>() / sources.len().max(1)
             });
-            let boxes = column.iter().filter(|slot| !slot.is_lane);
-            let width = boxes.map(|slot| widths[slot.layer]).max().unwrap_or_default();
+            let width = column_width(&column);
             let mut top = (height - column_height(&column)) / 2;
             let mut leaving = Vec::new();
             for slot in &column {
                 let y = top + pitch(slot) / 2;
-                let (start, bend) = (x.saturating_sub(GAP), x.saturating_sub(GAP / 2));
+                let (start, bend) = (x.saturating_sub(gap), x.saturating_sub(gap / 2));
                 let end = if slot.is_lane { x + width } else { x };
                 for from in sources(slot).into_iter().map(|source| exits[source]) {
                     edges.push(format!("M{start} {from}C{bend} {from} {bend} {y} {x} {y}H{end}"));
@@ -71,10 +79,23 @@ impl Graph {
             for (layer, y) in leaving {
                 exits[layer] = y;
             }
-            x += width + GAP;
+            x += width + gap;
         }
-        Self { width: (x + 1).saturating_sub(GAP), height, nodes, edges }
+        Self { width: (x + 1).saturating_sub(gap), height, nodes, edges }
     }
+}
+
+/// Leaves out each need that a chain of others already implies.
+fn without_implied(needs: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let direct = |own: &Vec<usize>| {
+        let mut implied = vec![false; needs.len()];
+        let mut pending = own.clone();
+        while let Some(layer) = pending.pop() {
+            pending.extend(needs[layer].iter().filter(|need| !std::mem::replace(&mut implied[**need], true)));
+        }
+        own.iter().copied().filter(|need| !implied[*need]).collect()
+    };
+    needs.iter().map(direct).collect()
 }
 
 fn columns(needs: &[Vec<usize>]) -> Vec<Vec<Slot>> {

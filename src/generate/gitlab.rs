@@ -59,14 +59,14 @@ pub fn gitlab(stack: &Stack, file: Option<&Path>) -> Result<(String, Vec<Diagnos
 }
 
 fn jobs(pipeline: &Pipeline) -> Vec<Job> {
-    let name = |layer: &String| format!("{}:apply:{layer}", pipeline.id);
+    let name = |layer: &String| format!("{}-apply:{layer}", pipeline.id);
     let mut jobs = Vec::new();
     for job in &pipeline.jobs {
         let mut needs: Vec<_> = job.needs.iter().map(name).collect();
         // One of a job's needs is `approve`, for the plan. `MOST_JOBS` makes one round of this enough.
         if needs.len() >= MOST_NEEDS {
             let waits = needs.chunks(MOST_NEEDS).enumerate().map(|(index, needs)| Job {
-                name: format!("{}:wait-{}:{}", pipeline.id, index + 1, job.layer),
+                name: format!("{}-wait-{}:{}", pipeline.id, index + 1, job.layer),
                 layer: None,
                 needs: needs.to_vec(),
             });

@@ -5,7 +5,7 @@
 # It needs the protected, masked variable STACKCTL_PLAN_KEY (an age secret key, from `age-keygen`).
 
 # stackctl:keep settings
-.<[ id ]>:setup:
+.<[ id ]>-setup:
   # image: an image with a shell and <% if pipeline.opentofu %>tofu<% else %>terraform<% endif %>, and with stackctl or curl
   # tags, id_tokens and services go here too.
   variables:
@@ -25,30 +25,34 @@
         export PATH="$bin:$PATH"
       fi
 
-.<[ id ]>:when:
+.<[ id ]>-stage:
   stage: deploy
 
-.<[ id ]>:on-request:
+# Each of these must test the source, because the child pipeline reads this file too.
+.<[ id ]>-on-request:
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
 
-.<[ id ]>:on-merge:
+.<[ id ]>-on-merge:
   rules:
     - if: $CI_PIPELINE_SOURCE =~ /^(push|web|api)$/ && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
 
-.<[ id ]>:on-schedule:
+.<[ id ]>-on-schedule:
   rules:
     - if: $CI_PIPELINE_SOURCE == "schedule"
 
-.<[ id ]>:approval:
+.<[ id ]>-approval:
   # Protect this environment to say who may approve.
   environment:
     name: "<[ pipeline.environment ]>"
 # stackctl:end
 
-.<[ id ]>:job:
-  extends: [".<[ id ]>:setup", ".<[ id ]>:when"]
+.<[ id ]>-job:
+  extends: [".<[ id ]>-setup", ".<[ id ]>-stage"]
   interruptible: false
+
+.<[ id ]>-reporting:
+  extends: ".<[ id ]>-job"
   artifacts:
     when: always
     access: developer
@@ -56,27 +60,27 @@
     reports:
       junit: stackctl-report.xml
 
-.<[ id ]>:checks:
+.<[ id ]>-checks:
   script:
     - |
       <[ pipeline.stackctl ]><[ pipeline.vars ]> check
     - |
       <[ pipeline.stackctl ]><[ pipeline.vars ]> generate gitlab --check "$PIPELINE_FILE"
 
-<[ id ]>:check:
-  extends: [".<[ id ]>:setup", ".<[ id ]>:when", ".<[ id ]>:checks", ".<[ id ]>:on-request"]
+<[ id ]>-check:
+  extends: [".<[ id ]>-job", ".<[ id ]>-checks", ".<[ id ]>-on-request"]
 
-<[ id ]>:plan:
-  extends: [".<[ id ]>:job", ".<[ id ]>:on-request"]
-  needs: ["<[ id ]>:check"]
+<[ id ]>-plan:
+  extends: [".<[ id ]>-reporting", ".<[ id ]>-on-request"]
+  needs: ["<[ id ]>-check"]
   script:
     - |
       <[ pipeline.stackctl ]><[ pipeline.vars ]> plan <[ reports ]>
   artifacts:
     expose_as: <[ id ]>
 
-<[ id ]>:drift:
-  extends: [".<[ id ]>:job", ".<[ id ]>:on-schedule"]
+<[ id ]>-drift:
+  extends: [".<[ id ]>-reporting", ".<[ id ]>-on-schedule"]
   resource_group: <[ id ]>
   script:
     - |
@@ -84,12 +88,11 @@
 
 # Only a child pipeline can hold a resource group from its plan to its last apply. This job says
 # which jobs of this file the child has, so that a merge that changes nothing waits for no one.
-<[ id ]>:changes:
-  extends: [".<[ id ]>:setup", ".<[ id ]>:when", ".<[ id ]>:on-merge"]
+<[ id ]>-changes:
+  extends: [".<[ id ]>-job", ".<[ id ]>-on-merge"]
   resource_group: <[ id ]>
-  interruptible: false
   script:
-    - !reference [".<[ id ]>:checks", script]
+    - !reference [".<[ id ]>-checks", script]
     - |
       code=0
       <[ pipeline.stackctl ]><[ pipeline.vars ]> plan --detailed-exitcode || code=$?
@@ -101,42 +104,41 @@
       cat > stackctl-child.yml <<END
       include:
         - local: "$PIPELINE_FILE"
+      stages: ["$CI_JOB_STAGE"]
       variables:
         STACKCTL_CHILD: <[ id ]>/$run
       END
   artifacts:
     paths: [stackctl-child.yml]
 
-<[ id ]>:deploy:
-  extends: [".<[ id ]>:when", ".<[ id ]>:on-merge"]
-  needs: ["<[ id ]>:changes"]
+<[ id ]>-deploy:
+  extends: [".<[ id ]>-stage", ".<[ id ]>-on-merge"]
+  needs: ["<[ id ]>-changes"]
   resource_group: <[ id ]>
   interruptible: false
   trigger:
     include:
       - artifact: stackctl-child.yml
-        job: <[ id ]>:changes
+        job: <[ id ]>-changes
     strategy: depend
 
 # The rest are the child's.
 
-<[ id ]>:unchanged:
-  extends: ".<[ id ]>:setup"
+<[ id ]>-unchanged:
+  extends: ".<[ id ]>-job"
   rules:
     - if: $STACKCTL_CHILD == "<[ id ]>/unchanged"
   before_script: []
   script:
     - echo There is nothing to apply.
 
-.<[ id ]>:child:
-  extends: ".<[ id ]>:setup"
-  stage: deploy
-  interruptible: false
+.<[ id ]>-child:
+  extends: ".<[ id ]>-job"
   rules:
     - if: $STACKCTL_CHILD == "<[ id ]>/pending"
 
-<[ id ]>:review:
-  extends: [".<[ id ]>:job", ".<[ id ]>:child"]
+<[ id ]>-review:
+  extends: [".<[ id ]>-reporting", ".<[ id ]>-child"]
   script:
     - |
       : "${STACKCTL_PLAN_KEY:?a saved plan holds secrets, so set this variable to an age key}"
@@ -147,9 +149,9 @@
     expire_in: 1 week
 
 # It hands the plan on, so that running `review` again cannot change what was approved.
-<[ id ]>:approve:
-  extends: [".<[ id ]>:child", ".<[ id ]>:approval"]
-  needs: ["<[ id ]>:review"]
+<[ id ]>-approve:
+  extends: [".<[ id ]>-child", ".<[ id ]>-approval"]
+  needs: ["<[ id ]>-review"]
   when: manual
   allow_failure: false
   before_script: []
@@ -160,8 +162,8 @@
     paths: [stackctl.plan]
     expire_in: 1 week
 
-.<[ id ]>:apply:
-  extends: [".<[ id ]>:job", ".<[ id ]>:child"]
+.<[ id ]>-apply:
+  extends: [".<[ id ]>-reporting", ".<[ id ]>-child"]
   script:
     - |
       code=0
@@ -169,20 +171,20 @@
         <[ reports ]> || code=$?
       if [ "$code" = 3 ]; then
         echo "$LAYER has changes that were not in the approved plan."
-        echo "Run the job <[ id ]>:deploy again, or a new pipeline, to plan what remains, and approve that."
+        echo "Run the job <[ id ]>-deploy again, or a new pipeline, to plan what remains, and approve that."
       fi
       exit "$code"
 <%- for job in jobs %>
 
 "<[ job.name ]>":
 <%- if let Some(layer) = job.layer %>
-  extends: ".<[ id ]>:apply"
+  extends: ".<[ id ]>-apply"
   variables:
     LAYER: "<[ layer ]>"
   needs:
-    - <[ id ]>:approve
+    - <[ id ]>-approve
 <%- else %>
-  extends: ".<[ id ]>:child"
+  extends: ".<[ id ]>-child"
   before_script: []
   script:
     - echo A job can wait for no more than 50 others.

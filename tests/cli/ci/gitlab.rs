@@ -29,11 +29,11 @@ fn gitlab(stack: &Project, args: &[&str]) -> Run {
 
 /// The pipeline of a merge, approved. Returns how each job ended, those of the child pipeline too.
 fn merge(stack: &Project) -> (Run, BTreeMap<String, bool>) {
-    let run = gitlab(stack, &["--manual", "stackctl:approve"]);
+    let run = gitlab(stack, &["--manual", "stackctl-approve"]);
     let ending = |line: &str| {
         let (word, rest) = line.trim().split_once(' ')?;
-        let job = rest.split_whitespace().rfind(|word| word.starts_with("stackctl:"))?;
-        ["PASS", "FAIL"].contains(&word).then(|| (job.replace("stackctl:", ""), word == "PASS"))
+        let job = rest.split_whitespace().rfind(|word| word.starts_with("stackctl-"))?;
+        ["PASS", "FAIL"].contains(&word).then(|| (job.replace("stackctl-", ""), word == "PASS"))
     };
     let jobs = run.stdout.lines().filter_map(ending).collect();
     (run, jobs)
@@ -87,7 +87,7 @@ fn a_diamond_is_applied_and_changed_and_a_held_layer_gets_its_review() {
     }
 
     // A second attempt at a job that has finished.
-    let again = ["stackctl:apply:east", "--manual", "stackctl:approve", "--variable", "STACKCTL_CHILD=stackctl/pending"];
+    let again = ["stackctl-apply:east", "--manual", "stackctl-approve", "--variable", "STACKCTL_CHILD=stackctl/pending"];
     gitlab(&stack, &again).code(0).says("1 layer unchanged");
     assert_eq!(outputs(), first);
 
@@ -118,7 +118,7 @@ fn a_request_is_planned_and_nothing_is_saved_without_a_key() {
     let stack = with_pipeline(stack, &[]);
 
     let request = gitlab(&stack, &["--variable", "CI_PIPELINE_SOURCE=merge_request_event"]).code(0);
-    request.says("stackctl:check").says("1 to add").never_says("stackctl:deploy");
+    request.says("stackctl-check").says("1 to add").never_says("stackctl-deploy");
     gitlab(&stack, &["--variable", "CI_PIPELINE_SOURCE=schedule"]).code(0).says("Finished drift");
 
     let (run, jobs) = merge(&stack);
@@ -131,7 +131,7 @@ fn jobs_wait_for_what_must_go_first_and_none_for_more_than_fifty() {
     let wide = format!("wide = {{ path = \"root\", for_each = {} }}\nall = {{ path = \"root\", depends_on = [\"wide\"] }}", keys(60));
     let stack = with_pipeline(remote_stack(&TANGLE.replace("[layers]", &format!("[layers]\n{wide}"))), &["-e", "prod"]);
     let listed = gitlab(&stack, &["--list-json"]).code(0).json();
-    let short = |name: &Json| name.as_str().unwrap().replace("stackctl-prod:", "");
+    let short = |name: &Json| name.as_str().unwrap().replace("stackctl-prod-", "");
     let needs = |job: &Json| job["needs"].as_array().into_iter().flatten().map(|need| short(&need["job"])).collect();
     let jobs: BTreeMap<_, Vec<_>> = listed.as_array().unwrap().iter().map(|job| (short(&job["name"]), needs(job))).collect();
 

@@ -56,7 +56,9 @@ pub fn write(file: &Path, fresh: &str) -> Result<()> {
 }
 
 fn read(file: &Path) -> Result<Arc<SourceFile>> {
-    let read = || Ok::<_, std::io::Error>(SourceFile { text: fs::read_to_string(file)?, path: path::absolute(file)? });
+    let read = || {
+        Ok::<_, std::io::Error>(SourceFile { text: fs::read_to_string(file)?, path: path::absolute(file)? })
+    };
     Ok(Arc::new(read().context(|| format!("cannot read `{}`", file.display()))?))
 }
 
@@ -90,11 +92,13 @@ fn with_settings_of(source: &Arc<SourceFile>, fresh: &str) -> Result<String> {
     }
     match settings.into_iter().min_by_key(|(_, (span, _))| span.range.start) {
         None => Ok(text),
-        Some((name, (span, _))) => Err(Diagnostic::error(format!("this kind of file has no part named `{name}`"))
-            .code("stale-pipeline")
-            .at(&span, "")
-            .help("move these lines into one of the parts that stackctl marked, or name another file")
-            .into()),
+        Some((name, (span, _))) => {
+            Err(Diagnostic::error(format!("this kind of file has no part named `{name}`"))
+                .code("stale-pipeline")
+                .at(&span, "")
+                .help("move these lines into one of the parts that stackctl marked, or name another file")
+                .into())
+        }
     }
 }
 
@@ -111,7 +115,11 @@ fn settings(source: &Arc<SourceFile>) -> Result<HashMap<&str, (Span, Vec<&str>)>
             match lines.next() {
                 Some((_, line)) if line.trim() == END => break,
                 Some((_, line)) if !line.trim().starts_with(KEEP) => own.push(line),
-                _ => return Err(wrong(format!("`{name}` has no end")).help(format!("put back `{END}`")).into()),
+                _ => {
+                    return Err(wrong(format!("`{name}` has no end"))
+                        .help(format!("put back `{END}`"))
+                        .into());
+                }
             }
         }
         if parts.insert(name, (span.clone(), own)).is_some() {

@@ -1,7 +1,7 @@
 # Made by `stackctl generate github`. Change only what is marked `stackctl:keep`;
 # `stackctl generate github --write FILE` renews the rest.
 #
-# It needs the secret STACKCTL_PLAN_KEY (an age secret key, from `age-keygen`), and required
+# It needs the secret STACKCTL_PLAN_KEY (an age secret key, from `age-keygen -pq`), and required
 # reviewers on the environment that the `approve` job names.
 
 # stackctl:keep workflow

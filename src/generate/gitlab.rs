@@ -45,14 +45,22 @@ pub fn gitlab(stack: &Stack, file: Option<&Path>) -> Result<(String, Vec<Diagnos
         return Err(Pipeline::too_large(too_many(MOST_JOBS)));
     }
     if let Some(Job { name, .. }) = jobs.iter().find(|job| job.name.len() > LONGEST_NAME) {
-        let error = Diagnostic::error(format!("GitLab allows {LONGEST_NAME} characters in the name of a job"));
-        return Err(error.code("limit").note(format!("`{name}` is longer")).help("shorten the layer's name").into());
+        let error =
+            Diagnostic::error(format!("GitLab allows {LONGEST_NAME} characters in the name of a job"));
+        return Err(error
+            .code("limit")
+            .note(format!("`{name}` is longer"))
+            .help("shorten the layer's name")
+            .into());
     }
-    let path = file.and_then(|file| pipeline.in_repository(file)).unwrap_or_else(|| ".gitlab-ci.yml".to_owned());
+    let path =
+        file.and_then(|file| pipeline.in_repository(file)).unwrap_or_else(|| ".gitlab-ci.yml".to_owned());
     let path = serde_json::Value::from(path.replace('$', "$$")).to_string();
     let text = render(&Config { pipeline: &pipeline, id: &pipeline.id, path, jobs })?;
     if text.len() > MOST_BYTES {
-        return Err(Pipeline::too_large("the pipeline would be larger than the 1 MiB that GitLab reads".to_owned()));
+        return Err(Pipeline::too_large(
+            "the pipeline would be larger than the 1 MiB that GitLab reads".to_owned(),
+        ));
     }
     let warning = Diagnostic::warning(too_many(MOST_FREE_JOBS) + " on its free plan").code("limit");
     Ok((text, (count > MOST_FREE_JOBS).then_some(warning).into_iter().collect()))

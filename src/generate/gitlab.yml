@@ -2,7 +2,7 @@
 # Made by `stackctl generate gitlab`. Change only what is marked `stackctl:keep`;
 # `stackctl generate gitlab --write FILE` renews the rest.
 #
-# It needs the protected, masked variable STACKCTL_PLAN_KEY (an age secret key, from `age-keygen`).
+# It needs the protected, masked variable STACKCTL_PLAN_KEY (an age secret key, from `age-keygen -pq`).
 
 # stackctl:keep settings
 .<[ id ]>-setup:

@@ -30,7 +30,8 @@ pub fn makefile(manifest: &Manifest, options: &Options, file: Option<&String>) -
         manifest.environment(Some(name))?;
     }
     let of_environments = manifest.environments().iter().flat_map(|environment| environment.layers.keys());
-    let names: BTreeSet<_> = manifest.layers.iter().map(|(name, _)| name).chain(of_environments).cloned().collect();
+    let names: BTreeSet<_> =
+        manifest.layers.iter().map(|(name, _)| name).chain(of_environments).cloned().collect();
     let clashes = |name: &&String| match name.split_once('-') {
         Some((verb, layer)) => VERBS.contains(&verb) && names.contains(layer),
         None => VERBS.contains(&name.as_str()) || TAKEN.contains(&name.as_str()),

@@ -29,7 +29,9 @@ fn shell(words: &[String]) -> Result<String> {
             return Err(Diagnostic::error(message).help("take the control characters out of it").into());
         }
         let plain = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || "-_./:=,@+".contains(c);
-        line.push(word.chars().flat_map(|c| (!plain(c)).then_some('\\').into_iter().chain([c])).collect::<String>());
+        line.push(
+            word.chars().flat_map(|c| (!plain(c)).then_some('\\').into_iter().chain([c])).collect::<String>(),
+        );
     }
     Ok(line.join(" "))
 }

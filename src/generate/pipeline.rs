@@ -98,9 +98,12 @@ fn id(file: &Path, environment: Option<&str>) -> String {
 
 fn refuse_local_state(stack: &Stack) -> Result<()> {
     let is_local = |kind: Option<&str>| kind.is_none_or(|kind| kind == "local");
-    let local = stack.layers.iter().filter(|layer| is_local(layer.root.backend.as_ref().map(|b| b.kind.as_str())));
+    let local =
+        stack.layers.iter().filter(|layer| is_local(layer.root.backend.as_ref().map(|b| b.kind.as_str())));
     let error = Diagnostic::error("local state cannot cross from one CI job to the next").code("local-state");
-    let error = local.fold(error, |error, layer| error.at(&layer.span, format!("`{}` keeps its state in a file", layer.name)));
+    let error = local.fold(error, |error, layer| {
+        error.at(&layer.span, format!("`{}` keeps its state in a file", layer.name))
+    });
     if error.labels.is_empty() {
         return Ok(());
     }

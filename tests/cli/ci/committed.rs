@@ -16,10 +16,16 @@ fn a_file_goes_stale_with_the_manifest_and_not_with_its_own_settings() {
         // As an editor on Windows saves it, in a checkout of another name.
         let other = stack.copy().file("ci/file", format!("\u{feff}{}\r\n", edited.replace('\n', "\r\n")));
         std::fs::rename(&other.dir, other.outside("renamed")).unwrap();
-        stack.run(&["-C", other.outside("renamed").to_str().unwrap(), "generate", kind, "--check", "ci/file"]).code(0);
+        stack
+            .run(&["-C", other.outside("renamed").to_str().unwrap(), "generate", kind, "--check", "ci/file"])
+            .code(0);
 
         stack.append("stack.toml", "c = { path = \"root\", depends_on = [\"a\"] }");
-        generate("--check").code(1).says("`ci/file` no longer matches the manifest").says("ci/file:").says("--write");
+        generate("--check")
+            .code(1)
+            .says("`ci/file` no longer matches the manifest")
+            .says("ci/file:")
+            .says("--write");
         generate("--write").code(0);
         generate("--check").code(0);
         assert_eq!(stack.read("ci/file").matches("# mine").count(), edited.matches("# mine").count());
@@ -48,7 +54,13 @@ fn nothing_of_the_users_is_overwritten() {
 #[test]
 fn local_state_is_refused() {
     let stack = remote_stack(TWO).layer("c", "terraform {\n  backend \"local\" {}\n}");
-    stack.write("stack.toml", stack.read("stack.toml").replace("[defaults]", "[layers.a]\npath = \"root\"").replace(TWO, "[layers.c]"));
+    stack.write(
+        "stack.toml",
+        stack
+            .read("stack.toml")
+            .replace("[defaults]", "[layers.a]\npath = \"root\"")
+            .replace(TWO, "[layers.c]"),
+    );
     for kind in ["github", "gitlab"] {
         let run = stack.run(&["generate", kind]).code(1);
         run.says("local state cannot cross").says("`c` keeps its state in a file").never_says("`a` keeps");

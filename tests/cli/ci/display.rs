@@ -27,13 +27,21 @@ fn layers_that_print_at_once_give_whole_labelled_lines_and_the_error_comes_again
     for name in ["a", "b", "c", "d"] {
         for number in 1..=200 {
             let said = format!("{name} says {number} in full");
-            let labelled = |line: &str| line.trim_start().starts_with(&format!("{name} | ")) && line.ends_with(&said);
+            let labelled =
+                |line: &str| line.trim_start().starts_with(&format!("{name} | ")) && line.ends_with(&said);
             assert!(run.stderr.lines().any(labelled), "{said}\n{run}");
         }
     }
-    let last_layer = ["Applied", "Failed"].map(|word| run.stderr.rfind(word).unwrap()).into_iter().max().unwrap();
-    assert_in_order(&run.stderr[last_layer..], &["error", "b: ", "exit status 7", "the log is", "Next stackctl"]);
-    assert_in_order(&run.stdout, &["Layer", "a      applied", "b      failed", "4 layers: 3 applied, 1 failed"]);
+    let last_layer =
+        ["Applied", "Failed"].map(|word| run.stderr.rfind(word).unwrap()).into_iter().max().unwrap();
+    assert_in_order(
+        &run.stderr[last_layer..],
+        &["error", "b: ", "exit status 7", "the log is", "Next stackctl"],
+    );
+    assert_in_order(
+        &run.stdout,
+        &["Layer", "a      applied", "b      failed", "4 layers: 3 applied, 1 failed"],
+    );
     assert!(!run.stdout.contains(" says ") && !run.stderr.contains('\x1b'), "{run}");
 
     let log = run.stderr.split("the log is ").nth(1).unwrap().lines().next().unwrap();
@@ -43,7 +51,8 @@ fn layers_that_print_at_once_give_whole_labelled_lines_and_the_error_comes_again
 
 #[test]
 fn a_terminal_gets_live_lines_that_fit_it() {
-    let root = provisioning("until [ -e ../go ]; do sleep 0.05; done").replace("\"x\"", &format!("\"{}\"", "x".repeat(90)));
+    let root = provisioning("until [ -e ../go ]; do sleep 0.05; done")
+        .replace("\"x\"", &format!("\"{}\"", "x".repeat(90)));
     let manifest = "[layers.web]\nfor_each = [\"a\", \"b\", \"c\", \"d\"]\nworkspace = \"${each.key}\"\n\
                     [layers.db]\nready = [{ command = \"echo still starting; test -e ../go\", interval = \"50ms\" }]\n";
     let stack = Project::new().manifest(manifest).layer("web", &root).layer("db", RESOURCE);
@@ -67,15 +76,25 @@ fn a_terminal_gets_live_lines_that_fit_it() {
 fn a_plan_reads_as_one_with_its_losses_last() {
     on_both(|engine| {
         let stack = Project::chain(engine);
-        stack.append("apps/main.tf", "resource \"terraform_data\" \"gone\" {}\nresource \"terraform_data\" \"a\" {}");
+        stack.append(
+            "apps/main.tf",
+            "resource \"terraform_data\" \"gone\" {}\nresource \"terraform_data\" \"a\" {}",
+        );
         stack.append("apps/main.tf", "resource \"terraform_data\" \"kept\" {}");
         let first = stack.run(&["plan", "infra"]).code(0);
-        assert_in_order(&first.stdout, &["infra planned: 1 to add", "planned on empty state", "will be created"]);
+        assert_in_order(
+            &first.stdout,
+            &["infra planned: 1 to add", "planned on empty state", "will be created"],
+        );
         stack.apply();
 
         stack.write("infra/terraform.tfvars", "revision = \"2\"");
         stack.replace("apps/main.tf", "resource \"terraform_data\" \"gone\" {}", "");
-        stack.replace("apps/main.tf", "\"a\" {}", "\"b\" {}\nmoved {\nfrom = terraform_data.a\nto = terraform_data.b\n}");
+        stack.replace(
+            "apps/main.tf",
+            "\"a\" {}",
+            "\"b\" {}\nmoved {\nfrom = terraform_data.a\nto = terraform_data.b\n}",
+        );
         let forget = "removed {\nfrom = terraform_data.kept\nlifecycle { destroy = false }\n}\n\
                       import {\nto = terraform_data.new\nid = \"new\"\n}\nresource \"terraform_data\" \"new\" {}";
         let total = if !Engine::oldest() {
@@ -121,10 +140,14 @@ fn with_json_a_question_goes_to_the_terminal_and_events_to_stdout() {
     let mut terminal = Terminal::start(stack.program("sh", &["-c", "stackctl apply --json > events"]));
     terminal.expect("terraform_data.x will be created").expect("1 to add").expect("yes").send("yes").code(0);
 
-    let events: Vec<Json> = stack.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let events: Vec<Json> =
+        stack.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     events.iter().for_each(|event| assert_fits_schema("events", event));
     let types = events.iter().map(|event| event["type"].as_str().unwrap()).collect::<Vec<_>>().join(" ");
-    assert_in_order(&types, &["run_started", "layer_planned", "question answered", "progress", "layer_finished"]);
+    assert_in_order(
+        &types,
+        &["run_started", "layer_planned", "question answered", "progress", "layer_finished"],
+    );
     assert_eq!(events.last().unwrap()["layers"][0]["status"], "applied");
 }
 
@@ -133,7 +156,9 @@ fn with_json_a_question_goes_to_the_terminal_and_events_to_stdout() {
 fn a_full_disk_stops_no_apply_and_is_not_called_success() {
     let stack = Project::chain(Engine::Terraform);
     let shell = |script: &str| Run::of(stack.program("sh", &["-c", script]));
-    shell("stackctl apply --auto-approve --json infra k8s > /dev/full").code(1).says("cannot write to standard output");
+    shell("stackctl apply --auto-approve --json infra k8s > /dev/full")
+        .code(1)
+        .says("cannot write to standard output");
     assert_eq!(stack.resources("k8s"), ["terraform_data.x"]);
     shell("stackctl apply --auto-approve 2> /dev/full").code(0).says("1 applied");
 

@@ -35,7 +35,8 @@ fn each_layer_has_a_job_that_waits_for_the_approval_and_for_what_must_go_first()
 #[test]
 fn the_workflow_checks_itself_whatever_its_paths_and_values_hold() {
     let folder = "my ${{ github.token }} $(touch owned) 'stack'";
-    let layers = format!("[layers.{0}]\npath = \"root\"\nfor_each = [\"{0}\"]\n[vars]\nword = \"\"", "n".repeat(100));
+    let layers =
+        format!("[layers.{0}]\npath = \"root\"\nfor_each = [\"{0}\"]\n[vars]\nword = \"\"", "n".repeat(100));
     let inner = remote_stack(&layers);
     let stack = Project::on(Engine::OpenTofu)
         .file(&format!("{folder}/stack.toml"), inner.read("stack.toml"))
@@ -44,7 +45,11 @@ fn the_workflow_checks_itself_whatever_its_paths_and_values_hold() {
         .env("GITHUB_WORKFLOW_REF", format!("owner/name/{FILE}@refs/pull/1/merge"));
     stack.git(&["init"]);
     let workflow = linted(&stack, &["-f", folder, "--var", "word=${{ secrets.X }} #\"é"]);
-    assert!(!workflow.contains("${{ secrets.X") && !workflow.contains("my ${{") && workflow.contains("setup-opentofu"));
+    assert!(
+        !workflow.contains("${{ secrets.X")
+            && !workflow.contains("my ${{")
+            && workflow.contains("setup-opentofu")
+    );
 
     let script = workflow.split_once("matches it\n        run: |").unwrap().1.split_once("\n\n").unwrap().0;
     let check = || Run::of(stack.program("bash", &["-ec", script]));

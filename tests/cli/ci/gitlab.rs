@@ -50,7 +50,8 @@ fn diamond(postgres: &Postgres) -> Project {
         )
     };
     let mut manifest = String::new();
-    let mut stack = Project::new().env("STACKCTL_PLAN_KEY", age::x25519::Identity::generate().to_string().expose_secret());
+    let mut stack = Project::new()
+        .env("STACKCTL_PLAN_KEY", age::x25519::Identity::generate().to_string().expose_secret());
     for (name, wiring, variables) in [
         ("base", "inputs.revision = 1", &["revision"][..]),
         ("east", "inputs_from = [\"base\"]", &["base"]),
@@ -60,7 +61,10 @@ fn diamond(postgres: &Postgres) -> Project {
         manifest += &format!("[layers.{name}]\n{wiring}\nbackend.conn_str = \"${{env.DB_{name}}}\"\n");
         stack = stack.layer(name, &root(variables, name)).env(&format!("DB_{name}"), postgres.database(name));
     }
-    stack.append("base/main.tf", &format!("output \"token\" {{\n  value = \"{SECRET}\"\n  sensitive = true\n}}"));
+    stack.append(
+        "base/main.tf",
+        &format!("output \"token\" {{\n  value = \"{SECRET}\"\n  sensitive = true\n}}"),
+    );
     with_pipeline(stack.manifest(&manifest).file(".gitignore", ".terraform*\n"), &[])
 }
 
@@ -68,7 +72,9 @@ fn diamond(postgres: &Postgres) -> Project {
 fn a_diamond_is_applied_and_changed_and_a_held_layer_gets_its_review() {
     let postgres = Postgres::start();
     let stack = diamond(&postgres);
-    let applies = |jobs: &BTreeMap<String, bool>| ["base", "east", "west", "top"].map(|layer| jobs.get(&format!("apply:{layer}")).copied());
+    let applies = |jobs: &BTreeMap<String, bool>| {
+        ["base", "east", "west", "top"].map(|layer| jobs.get(&format!("apply:{layer}")).copied())
+    };
     let outputs = || stack.run(&["output", "--json"]).code(0).json();
 
     let (run, jobs) = merge(&stack);
@@ -83,11 +89,21 @@ fn a_diamond_is_applied_and_changed_and_a_held_layer_gets_its_review() {
     for entry in artifacts {
         let text = String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into_owned();
         assert!(!text.contains(SECRET) && !text.contains(Postgres::PASSWORD), "{entry:?}");
-        assert_eq!(text.starts_with("age-encryption.org/"), entry.file_name() == "stackctl.plan", "{entry:?}");
+        assert_eq!(
+            text.starts_with("age-encryption.org/"),
+            entry.file_name() == "stackctl.plan",
+            "{entry:?}"
+        );
     }
 
     // A second attempt at a job that has finished.
-    let again = ["stackctl-apply:east", "--manual", "stackctl-approve", "--variable", "STACKCTL_CHILD=stackctl/pending"];
+    let again = [
+        "stackctl-apply:east",
+        "--manual",
+        "stackctl-approve",
+        "--variable",
+        "STACKCTL_CHILD=stackctl/pending",
+    ];
     gitlab(&stack, &again).code(0).says("1 layer unchanged");
     assert_eq!(outputs(), first);
 
@@ -114,7 +130,10 @@ fn a_diamond_is_applied_and_changed_and_a_held_layer_gets_its_review() {
 fn a_request_is_planned_and_nothing_is_saved_without_a_key() {
     let postgres = Postgres::start();
     let manifest = "[layers.a]\nbackend.conn_str = \"${env.DB}\"";
-    let stack = Project::new().manifest(manifest).layer("a", &format!("{REMOTE}{RESOURCE}")).env("DB", postgres.url());
+    let stack = Project::new()
+        .manifest(manifest)
+        .layer("a", &format!("{REMOTE}{RESOURCE}"))
+        .env("DB", postgres.url());
     let stack = with_pipeline(stack, &[]);
 
     let request = gitlab(&stack, &["--variable", "CI_PIPELINE_SOURCE=merge_request_event"]).code(0);
@@ -128,12 +147,20 @@ fn a_request_is_planned_and_nothing_is_saved_without_a_key() {
 
 #[test]
 fn jobs_wait_for_what_must_go_first_and_none_for_more_than_fifty() {
-    let wide = format!("wide = {{ path = \"root\", for_each = {} }}\nall = {{ path = \"root\", depends_on = [\"wide\"] }}", keys(60));
-    let stack = with_pipeline(remote_stack(&TANGLE.replace("[layers]", &format!("[layers]\n{wide}"))), &["-e", "prod"]);
+    let wide = format!(
+        "wide = {{ path = \"root\", for_each = {} }}\nall = {{ path = \"root\", depends_on = [\"wide\"] }}",
+        keys(60)
+    );
+    let stack = with_pipeline(
+        remote_stack(&TANGLE.replace("[layers]", &format!("[layers]\n{wide}"))),
+        &["-e", "prod"],
+    );
     let listed = gitlab(&stack, &["--list-json"]).code(0).json();
     let short = |name: &Json| name.as_str().unwrap().replace("stackctl-prod-", "");
-    let needs = |job: &Json| job["needs"].as_array().into_iter().flatten().map(|need| short(&need["job"])).collect();
-    let jobs: BTreeMap<_, Vec<_>> = listed.as_array().unwrap().iter().map(|job| (short(&job["name"]), needs(job))).collect();
+    let needs =
+        |job: &Json| job["needs"].as_array().into_iter().flatten().map(|need| short(&need["job"])).collect();
+    let jobs: BTreeMap<_, Vec<_>> =
+        listed.as_array().unwrap().iter().map(|job| (short(&job["name"]), needs(job))).collect();
 
     assert_eq!(jobs["apply:left"], ["approve", "apply:base"]);
     assert_eq!(jobs["apply:base"], ["approve", "apply:old"]);

@@ -14,17 +14,27 @@ fn stack(variable: &str) -> Project {
 #[test]
 fn github_gets_groups_masks_and_a_summary_and_no_forged_command() {
     let stack = stack("GITHUB_ACTIONS").env("GITHUB_STEP_SUMMARY", "summary.md");
-    let (plan, apply) = (stack.run(&["plan"]).code(0), stack.run(&["apply", "--auto-approve", "--json"]).code(0));
-    assert_in_order(&plan.stdout, &["::group::a planned: 1 to add\n", "will be created", "::endgroup::\n", "Plan:"]);
+    let (plan, apply) =
+        (stack.run(&["plan"]).code(0), stack.run(&["apply", "--auto-approve", "--json"]).code(0));
+    assert_in_order(
+        &plan.stdout,
+        &["::group::a planned: 1 to add\n", "will be created", "::endgroup::\n", "Plan:"],
+    );
     assert_in_order(&plan.stderr, &["::group::Log of a\n", "forged", "::endgroup::\n"]);
     apply.says("::add-mask::canary%2525-1234\n");
 
     let all = [plan.stdout, plan.stderr, apply.stdout, apply.stderr].concat();
     for command in all.split(['\n', '\r']).map(str::trim_start).filter(|line| line.starts_with("::")) {
-        assert!(["::group::", "::endgroup::", "::add-mask::"].iter().any(|own| command.starts_with(own)), "{command}");
+        assert!(
+            ["::group::", "::endgroup::", "::add-mask::"].iter().any(|own| command.starts_with(own)),
+            "{command}"
+        );
     }
     assert!(!all.contains("##[") && !all.contains('\x1b'), "{all}");
-    assert_in_order(&stack.read("summary.md"), &["stackctl plan", "1 to add", "stackctl apply", "will be created"]);
+    assert_in_order(
+        &stack.read("summary.md"),
+        &["stackctl plan", "1 to add", "stackctl apply", "will be created"],
+    );
 }
 
 #[test]
@@ -33,7 +43,8 @@ fn github_gets_findings_as_annotations_on_the_repositorys_files() {
     let workspace = stack.outside("");
     stack.append("stack.toml", "inputs.revision = \"${infra.infra_idd}\"");
     let run = stack.env("GITHUB_WORKSPACE", workspace).run(&["check"]).code(1);
-    let annotation = run.stderr.lines().find(|line| line.starts_with("::error ")).unwrap_or_else(|| panic!("{run}"));
+    let annotation =
+        run.stderr.lines().find(|line| line.starts_with("::error ")).unwrap_or_else(|| panic!("{run}"));
     assert_in_order(annotation, &["file=stack/stack.toml,line=9,col=", "infra_idd", "%0Ahelp: did you mean"]);
 }
 

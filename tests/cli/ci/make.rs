@@ -46,12 +46,15 @@ fn one_makefile_serves_every_environment_and_values_stay_text() {
 
 #[test]
 fn a_layer_may_have_the_name_of_another_target() {
-    let mut stack = Project::new().manifest("[layers]\nplan = {}\nMakefile = {path = \"m\"}\nx = {}\napply-x = {}\ninclude = {}");
+    let mut stack = Project::new()
+        .manifest("[layers]\nplan = {}\nMakefile = {path = \"m\"}\nx = {}\napply-x = {}\ninclude = {}");
     for folder in ["plan", "m", "x", "apply-x", "include"] {
         stack = stack.layer(folder, RESOURCE);
     }
     let stack = with_makefile(stack, &[]);
-    let run = make(&stack, &["-s", "STACKCTL=echo", "plan", "apply-x", "apply-apply-x", "apply-plan", "include"]).code(0);
+    let run =
+        make(&stack, &["-s", "STACKCTL=echo", "plan", "apply-x", "apply-apply-x", "apply-plan", "include"])
+            .code(0);
     let wanted = ["plan", "apply x", "apply apply-x", "apply plan", "apply include"];
     assert_eq!(run.stdout.replace(" --with-upstream", "").lines().collect::<Vec<_>>(), wanted);
     assert_eq!(run.stderr, "");

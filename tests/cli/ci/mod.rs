@@ -19,12 +19,15 @@ const REMOTE: &str = "terraform {\n  backend \"pg\" {}\n}\n";
 /// A root whose apply runs `script`.
 fn provisioning(script: &str) -> String {
     let script = Json::from(script).to_string().replace("${", "$${").replace("%{", "%%{");
-    format!("resource \"terraform_data\" \"x\" {{\n  provisioner \"local-exec\" {{\n    command = {script}\n  }}\n}}\n")
+    format!(
+        "resource \"terraform_data\" \"x\" {{\n  provisioner \"local-exec\" {{\n    command = {script}\n  }}\n}}\n"
+    )
 }
 
 /// A stack whose layers all use one root with a remote backend. It is only ever read.
 fn remote_stack(layers: &str) -> Project {
-    let defaults = "[defaults]\nbackend = { schema_name = \"${layer.name}\", conn_str = \"postgres://127.0.0.1/db\" }\n";
+    let defaults =
+        "[defaults]\nbackend = { schema_name = \"${layer.name}\", conn_str = \"postgres://127.0.0.1/db\" }\n";
     Project::new().manifest(&format!("{defaults}{layers}")).layer("root", REMOTE)
 }
 
@@ -56,7 +59,9 @@ fn assert_fits_schema(name: &str, instance: &Json) {
 fn assert_in_order(text: &str, parts: &[&str]) {
     let mut rest = text;
     for part in parts {
-        let Some((_, after)) = rest.split_once(part) else { panic!("expected {part:?}, in order, in:\n{text}") };
+        let Some((_, after)) = rest.split_once(part) else {
+            panic!("expected {part:?}, in order, in:\n{text}")
+        };
         rest = after;
     }
 }

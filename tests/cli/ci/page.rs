@@ -2,7 +2,8 @@
 
 use super::*;
 
-const HOSTILE: &str = "</pre></style>]]><img src=x onerror=alert(1)><script>document.title='owned'</script>&amp;";
+const HOSTILE: &str =
+    "</pre></style>]]><img src=x onerror=alert(1)><script>document.title='owned'</script>&amp;";
 
 /// Loads both reports and writes down what it finds.
 const PROBE: &str = r#"<!doctype html><pre id="found"></pre><iframe src="r.html" width="1000" height="700"></iframe>
@@ -37,7 +38,8 @@ fn probe(stack: &Project, dark: bool) -> Json {
     let scheme = format!("--blink-settings=preferredColorScheme={}", u8::from(!dark));
     let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                  --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom";
-    let mut browser = stack.program("chromium", &[&profile, &scheme, "--host-resolver-rules=MAP * ~NOTFOUND"]);
+    let mut browser =
+        stack.program("chromium", &[&profile, &scheme, "--host-resolver-rules=MAP * ~NOTFOUND"]);
     browser.args(flags.split(' ')).args(is_root().then_some("--no-sandbox")).arg(stack.path("probe.html"));
     let dom = Run::of(browser).code(0).stdout;
     let found = dom.split_once("<pre id=\"found\">").unwrap().1.split_once("</pre>").unwrap().0;
@@ -54,7 +56,10 @@ fn the_page_shows_the_run_and_keeps_text_as_text() {
     );
     let stack = Project::new()
         .manifest(&manifest)
-        .layer("base", &format!("resource \"terraform_data\" \"x\" {{ input = \"{HOSTILE}{}\" }}", "w".repeat(500)))
+        .layer(
+            "base",
+            &format!("resource \"terraform_data\" \"x\" {{ input = \"{HOSTILE}{}\" }}", "w".repeat(500)),
+        )
         .layer("other", RESOURCE)
         .layer("broken", &provisioning("cat ../hostile; exit 1"))
         .layer("top", RESOURCE)
@@ -64,7 +69,10 @@ fn the_page_shows_the_run_and_keeps_text_as_text() {
 
     let found = probe(&stack, false);
     assert_eq!(found["title"], "stackctl apply of shop");
-    assert_eq!((&found["foreign"], &found["broken"], &found["sideways"]), (&0.into(), &0.into(), &false.into()));
+    assert_eq!(
+        (&found["foreign"], &found["broken"], &found["sideways"]),
+        (&0.into(), &0.into(), &false.into())
+    );
     for place in ["diff", "log", "failure"] {
         assert!(found[place].as_str().unwrap().contains(HOSTILE), "{place}: {}", found[place]);
     }

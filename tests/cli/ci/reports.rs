@@ -26,8 +26,23 @@ fn a_failed_run_is_reported_in_every_format() {
 
     let report = reported(
         &stack,
-        &[": failed", "| `infra` | applied | 1 added |", "| `k8s` | **failed** |", "no quota", "<details>", "```diff"],
-        &["tests=\"3\"", "failures=\"1\"", "name=\"k8s\"", "<failure", "no quota", "name=\"apps\"", "<skipped"],
+        &[
+            ": failed",
+            "| `infra` | applied | 1 added |",
+            "| `k8s` | **failed** |",
+            "no quota",
+            "<details>",
+            "```diff",
+        ],
+        &[
+            "tests=\"3\"",
+            "failures=\"1\"",
+            "name=\"k8s\"",
+            "<failure",
+            "no quota",
+            "name=\"apps\"",
+            "<skipped",
+        ],
         &["1 failed", "<svg", "Critical path", "will be created", "no quota"],
     );
     assert_eq!((&report["exit_code"], &report["layers"][2]["status"]), (&1.into(), &"skipped".into()));
@@ -42,7 +57,12 @@ fn an_interrupted_run_is_reported_in_every_format() {
     running.signal(Signal::TERM);
     running.wait().code(143).says("Stopping");
 
-    let report = reported(&stack, &[": interrupted", "**interrupted**"], &["errors=\"1\"", "<error"], &["1 interrupted"]);
+    let report = reported(
+        &stack,
+        &[": interrupted", "**interrupted**"],
+        &["errors=\"1\"", "<error"],
+        &["1 interrupted"],
+    );
     assert_eq!(report["exit_code"], 143);
 }
 
@@ -58,9 +78,14 @@ fn a_run_that_is_refused_is_reported_and_does_not_look_like_a_pass() {
 
 #[test]
 fn a_report_that_cannot_be_written_is_refused_before_anything_runs() {
-    let stack = Project::new().manifest("[layers.a]").layer("a", RESOURCE).file("folder.md/x", "").file("r.md", "old");
+    let stack = Project::new()
+        .manifest("[layers.a]")
+        .layer("a", RESOURCE)
+        .file("folder.md/x", "")
+        .file("r.md", "old");
     let calls = stack.shim("");
-    let apply = |report| stack.run(&["apply", "--auto-approve", "--report", "r.md", "--report", report]).code(1);
+    let apply =
+        |report| stack.run(&["apply", "--auto-approve", "--report", "r.md", "--report", report]).code(1);
     apply("report.txt").says("cannot tell the format of the report `report.txt`").says("`.xml` for JUnit");
     assert_eq!(stack.read("r.md"), "old");
     apply("nowhere/r.json").says("cannot write the report `nowhere/r.json`");
@@ -82,7 +107,10 @@ fn markdown_keeps_text_as_text_and_fits_a_comment() {
     let text = stack.read("r.md");
     assert!(text.len() <= 65_000 && text.len() > 60_000, "{} bytes", text.len());
     let [before, _, after] = text.split("`````").collect::<Vec<_>>()[..] else { panic!("{text}") };
-    assert_in_order(before, &["**1 to destroy**", "[!CAUTION]", "a&#124;b&#96;&#60;img", "| `a` | planned |"]);
+    assert_in_order(
+        before,
+        &["**1 to destroy**", "[!CAUTION]", "a&#124;b&#96;&#60;img", "| `a` | planned |"],
+    );
     assert!(!before.contains("<img") && !before.contains("@all") && after.trim() == "</details>", "{text}");
     assert!(text.contains("more lines cut to fit") && !text.lines().any(|line| line.starts_with('/')));
 }

@@ -39,7 +39,12 @@ impl Graph {
         let needs = &without_implied(needs);
         let columns = columns(needs);
         let column_width = |column: &[Slot]| {
-            column.iter().filter(|slot| !slot.is_lane).map(|slot| widths[slot.layer]).max().unwrap_or_default()
+            column
+                .iter()
+                .filter(|slot| !slot.is_lane)
+                .map(|slot| widths[slot.layer])
+                .max()
+                .unwrap_or_default()
         };
         let spare = PAGE_WIDTH.saturating_sub(columns.iter().map(|column| column_width(column)).sum());
         let gap = (spare / columns.len().saturating_sub(1).max(1)).clamp(*GAP.start(), *GAP.end());

@@ -9,6 +9,8 @@ mod reader;
 mod schema;
 mod syntax;
 pub mod template;
+#[cfg(test)]
+pub mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};

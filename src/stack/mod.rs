@@ -17,6 +17,8 @@ mod location;
 mod remote;
 mod select;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod vars;
 mod wiring;
 

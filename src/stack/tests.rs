@@ -1,0 +1,188 @@
+//! Properties of ordering, of building from damaged manifests, and of evaluation.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::expr::Wire;
+use super::vars::flag_span;
+use super::*;
+use crate::base::types::Type;
+use crate::base::value::{Data, Value};
+use crate::inspect::Roots;
+use crate::manifest::Manifest;
+use crate::manifest::tests::seeded;
+
+const EVERY_KIND: &str = r#"version = 1
+name = "n-${var.r[0]}"
+vars = { r = ["eu", "us"], m = { eu = { on = true } }, t = "5m", e = "${env.HOME}" }
+defaults = { env.A = "${layer.name}", inputs.id = 0x1f, retry = { attempts = 2, on = ["a+"] } }
+[layers.a]
+path = '.\a'
+backend = { conn_str = "postgres://u:p@h/d", schema_name = "${stack.environment}" }
+ready = [{ http = "${a.id}/é", status = [200], timeout = "${var.t}" }, { command = "true" }]
+[layers.b]
+path = "a"
+for_each = "${var.m}"
+enabled = "${each.value.on}"
+removed = ["us"]
+workspace = "${each.key}"
+inputs_from = ["a"]
+[layers.c]
+path = "a"
+depends_on = ["b:eu"]
+inputs.id = ['${b["eu"].id[0]}', "${b.id}", 1.5e3, 2030-01-02]
+hooks.after_apply = [["x", "${c.id}"], { command = "y", env.B = 1 }]
+args.plan = ["-lock=false"]
+[environments."p*"]
+layers.a.read_only = true
+"#;
+
+const SCRAPS: &[&str] = &[
+    "", "\"", "'", "\\", "\n", "\r", "[", "]", "{", "}", ",", ".", "=", ":", "#", "${", "é", "“", "\u{feff}", "0",
+    "a", "b", "true", "false", "[]", "{}", "\"\"", "${var.r}", "${var.e}", "${each.key}", "${c.id}", "'''", "\\u00e9",
+    "\nremoved = true\n", "\nenabled = false\n", "\nread_only = true\n", "\nfor_each = []\n", "\ninputs_from = ['b']\n",
+];
+
+fn reachable(needs: &[Vec<usize>], from: usize) -> BTreeSet<usize> {
+    let mut reached: BTreeSet<_> = needs[from].iter().copied().collect();
+    for _ in needs {
+        reached = reached.iter().flat_map(|node| &needs[*node]).chain(&reached).copied().collect();
+    }
+    reached
+}
+
+fn graphs() -> impl Strategy<Value = Vec<Vec<usize>>> {
+    (1..10usize).prop_flat_map(|size| prop::collection::vec(prop::collection::vec(0..size, 0..3), size))
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_order_honours_every_edge_outside_a_cycle(needs in graphs()) {
+        let order = graph::sort(&needs).order;
+        prop_assert_eq!(BTreeSet::from_iter(order.clone()), BTreeSet::from_iter(0..needs.len()));
+        prop_assert_eq!(order.len(), needs.len());
+        for (position, node) in order.iter().enumerate() {
+            for needed in &needs[*node] {
+                prop_assert!(order[..position].contains(needed) || reachable(&needs, *needed).contains(node));
+            }
+        }
+    }
+
+    #[test]
+    fn every_cycle_is_found_and_each_one_named_is_real(needs in graphs()) {
+        let cycles = graph::sort(&needs).cycles;
+        for node in (0..needs.len()).filter(|node| reachable(&needs, *node).contains(node)) {
+            prop_assert!(cycles.iter().any(|cycle| reachable(&needs, cycle[0]).contains(&node)));
+        }
+        for cycle in &cycles {
+            prop_assert!(cycle.iter().zip(cycle.iter().cycle().skip(1)).all(|(from, to)| needs[*from].contains(to)));
+        }
+    }
+
+    #[test]
+    fn an_order_that_is_already_right_is_kept(needs in graphs()) {
+        let earlier = |(node, needed): (usize, Vec<usize>)| needed.into_iter().filter(|to| *to < node).collect();
+        let needs: Vec<Vec<_>> = needs.into_iter().enumerate().map(earlier).collect();
+        prop_assert_eq!(graph::sort(&needs).order, Vec::from_iter(0..needs.len()));
+    }
+
+    #[test]
+    fn a_damaged_manifest_gives_a_sound_stack_or_says_why_not(
+        edits in prop::collection::vec((any::<Index>(), 0..8usize, select(SCRAPS), any::<bool>()), 0..3),
+    ) {
+        let mut text = EVERY_KIND.to_owned();
+        for (place, length, scrap, whole_string) in &edits {
+            let mut start = text.floor_char_boundary(place.index(text.len()));
+            let mut end = text.floor_char_boundary(start + length);
+            // Most random edits break the TOML, so half of them replace a quoted value instead.
+            if *whole_string && let Some(quote) = text[start..].find(" \"") {
+                start += quote + 1;
+                end = text[start + 1..].find('"').map_or(start, |close| start + close + 2);
+                (start, end) = if scrap.starts_with('$') && end > start { (start + 1, end - 1) } else { (start, end) };
+            }
+            text.replace_range(start..end, scrap);
+        }
+        let errors = build_and_inspect(&text);
+        prop_assert!(!edits.is_empty() || errors == 0);
+    }
+}
+
+/// Returns how many errors there were.
+fn build_and_inspect(text: &str) -> usize {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("a")).unwrap();
+    let root = "terraform {\nbackend \"pg\" {}\n}\nvariable \"id\" {}\noutput \"id\" { value = 1 }\n";
+    fs::write(dir.path().join("a/main.tf"), root).unwrap();
+    fs::write(dir.path().join("stack.toml"), text).unwrap();
+    let found = match Manifest::load(Some(dir.path())) {
+        Ok(manifest) => {
+            let options = Options { environment: Some("prod".to_owned()), ..Options::default() };
+            let (stack, found) = Stack::build_lenient(&manifest, &options, &mut Roots::default());
+            for id in stack.ids().filter(|_| !found.iter().any(Diagnostic::is_error)) {
+                let layer = &stack[id];
+                assert!(layer.references().iter().all(|reference| reference.layer <= id));
+                let failures = layer.inputs.values().filter_map(|input| input.expr.evaluate(&Given(Value::unknown())).err());
+                assert!(failures.chain(layer.settings().err()).all(|error| !error.0.is_empty()));
+            }
+            found
+        }
+        Err(error) => {
+            assert!(!error.0.is_empty());
+            error.0
+        }
+    };
+    for label in found.iter().flat_map(|found| &found.labels) {
+        assert!(label.span.file.text.get(label.span.range.clone()).is_some());
+    }
+    found.iter().filter(|found| found.is_error()).count()
+}
+
+/// Every output has this value.
+struct Given(Value);
+
+impl Scope for Given {
+    fn env(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn output(&self, _: LayerId, _: &str) -> Option<Value> {
+        Some(self.0.clone())
+    }
+}
+
+fn expr(kind: Kind) -> Expr {
+    Expr { span: flag_span(String::new()), kind }
+}
+
+fn output(steps: &[&str]) -> Expr {
+    let steps = steps.iter().map(|step| (*step).to_owned()).collect();
+    expr(Kind::Output(Box::new(Wire { layer: LayerId(0), layer_name: "a".into(), output: "x".into(), steps })))
+}
+
+#[test]
+fn what_is_built_from_a_secret_or_an_unknown_is_one_too() {
+    let text = || expr(Kind::Text(vec![expr(Kind::Data(Data::String("at ".into()))), output(&[])]));
+    let list = expr(Kind::List(vec![text()])).evaluate(&Given(Value::unknown().marked(true))).unwrap();
+    assert!(list.sensitive);
+    assert_eq!(list.data, Data::List(vec![Data::Unknown { ty: Type::String, not_null: true }]));
+}
+
+#[test]
+fn an_item_of_a_set_is_unknown_until_the_whole_set_is_known() {
+    let data = Data::List(vec![Data::String("known".into()), Value::unknown().data]);
+    let first = |ty| output(&["0"]).evaluate(&Given(Value { data: data.clone(), ty, sensitive: false })).unwrap();
+    assert!(first(Type::List(Box::new(Type::String))).is_known());
+    assert!(!first(Type::Set(Box::new(Type::String))).is_known());
+}
+
+#[test]
+fn the_keys_of_a_secret_are_not_suggested() {
+    let secret = Value::new(Data::Map([("hunter2".to_owned(), Data::Null)].into())).marked(true);
+    let error = output(&["hunter1"]).evaluate(&Given(secret)).unwrap_err();
+    assert!(!format!("{error:?}").contains("hunter2"));
+}

@@ -1,0 +1,116 @@
+//! Which layers an environment has, and which of them the flags select.
+
+use serde_json::{Value as Json, json};
+
+use super::{listed, three_roots};
+use crate::support::*;
+
+fn estate() -> Project {
+    three_roots(
+        r#"
+        defaults.tags = ["base"]
+        layers.dns = { path = "c", inputs.id = "${web.id}" }
+        layers.web = { path = "b", for_each = ["eu", "us"], depends_on = ["db:${each.key}"], tags = ["app", "${each.key}"] }
+        layers.db = { path = "b", for_each = ["eu", "us"], inputs_from = ["net"], tags = ["${each.key}"] }
+        layers.net = { path = "a" }
+        layers.net-old = { path = "a" }
+        layers.off = { enabled = false, for_each = "${var.not_here}" }
+        "#,
+    )
+}
+
+#[track_caller]
+fn upstreams(project: &Project, layer: &str) -> Json {
+    project.run(&["list", "--json", layer]).code(0).json()[0]["depends_on"].take()
+}
+
+#[test]
+fn names_globs_tags_and_widening() {
+    let project = estate();
+    for (flags, expected) in [
+        ("", "net db:eu web:eu db:us web:us dns net-old"),
+        ("dns net/", "net dns"),
+        ("web", "web:eu web:us"),
+        ("*:us", "db:us web:us"),
+        ("net*", "net net-old"),
+        ("d?", "db:eu db:us"),
+        ("--tag eu --tag app", "db:eu web:eu web:us"),
+        ("db --tag eu", "db:eu"),
+        ("web:us --with-upstream", "net db:us web:us"),
+        ("db:eu --with-downstream", "db:eu web:eu dns"),
+        ("db:eu --with-upstream --with-downstream", "net db:eu web:eu dns"),
+        ("web:us --with-upstream --exclude db", "net web:us"),
+        ("--exclude *:eu --exclude off --exclude net*", "db:us web:us dns"),
+    ] {
+        assert_eq!(listed(&project, &flags.split_whitespace().collect::<Vec<_>>()), expected, "{flags}");
+    }
+}
+
+#[test]
+fn a_filter_that_selects_nothing_says_so() {
+    let run = estate().run(&["list", "--tag", "ap", "--json"]).code(0);
+    assert_eq!(run.stdout, "[]\n");
+    run.says("no layer is selected").says("did you mean `app`?");
+}
+
+#[test]
+fn depends_on_and_inputs_from_pass_over_what_is_not_enabled() {
+    let project = three_roots(
+        r#"
+        layers.a.enabled = false
+        layers.b = { for_each = { eu = true, us = false }, enabled = "${each.value}", inputs_from = ["a"] }
+        layers.c = { depends_on = ["a", "b:us"], inputs_from = ["b:us"], inputs.id = "${b.id}" }
+        "#,
+    );
+    assert_eq!(listed(&project, &[]), "b:eu c");
+    assert_eq!(upstreams(&project, "c"), json!(["b:eu"]));
+}
+
+#[test]
+fn a_removed_instance_stays_a_layer_and_holds_no_living_one_back() {
+    for for_each in ["['us']", "['us', 'eu']"] {
+        let project = three_roots(&format!(
+            r#"
+            defaults.workspace = "w"
+            layers.a = {{ for_each = {for_each}, removed = ["eu"] }}
+            layers.b = {{ for_each = {for_each}, removed = ["eu"], inputs.id = "${{a[each.key].id}}" }}
+            layers.c = {{ depends_on = ["a"], inputs.id = "${{b.id}}" }}
+            "#
+        ));
+        assert_eq!(listed(&project, &[]), "a:us a:eu b:us b:eu c");
+        assert_eq!(upstreams(&project, "b:eu"), json!(["a:eu"]));
+        assert_eq!(upstreams(&project, "c"), json!(["a:us", "b:us"]));
+        assert_eq!(project.run(&["list", "--json", "a:eu"]).json()[0]["removed"], true);
+    }
+}
+
+#[test]
+fn the_closest_environment_serves_a_name() {
+    let project = three_roots(
+        r#"
+        layers.a.for_each = ["${var.which}.${stack.environment}"]
+        environments."*".vars.which = "any"
+        environments."pr-*".vars.which = "pull"
+        environments.pr-1.vars.which = "first"
+        environments.pr-1.layers.b = {}
+        "#,
+    );
+    assert_eq!(listed(&project, &["-e", "dev"]), "a:any.dev");
+    assert_eq!(listed(&project, &["-e", "pr-12"]), "a:pull.pr-12");
+    assert_eq!(listed(&project.env("STACKCTL_ENVIRONMENT", "pr-1"), &[]), "a:first.pr-1 b");
+}
+
+#[test]
+fn vars_build_on_one_another_and_flags_override_them() {
+    let project = three_roots(
+        r#"
+        name = "${var.team}-shop"
+        vars = { all = "${var.by_team[var.team]}", by_team = { x = [1], y = [2, "${stack.name}"] }, team = "x", on = false }
+        layers.a.for_each = "${var.all}"
+        layers.b.enabled = "${var.on}"
+        "#,
+    );
+    assert_eq!(listed(&project, &[]), "a:1");
+    assert_eq!(listed(&project, &["--var", "team=y", "--var", "on=true"]), "a:2 a:y-shop b");
+    assert_eq!(listed(&project, &["--var", r#"all=["eu"]"#]), "a:eu");
+}

@@ -1,0 +1,89 @@
+//! Where each backend keeps a state. Nothing is contacted.
+
+use super::config;
+use crate::support::*;
+
+fn project(block: &str, settings: &str) -> Project {
+    Project::new().layer("a", &format!("terraform {{\n{block}\n}}\n")).manifest(&format!("[layers.a]\n{settings}"))
+}
+
+#[track_caller]
+fn state(project: &Project) -> String {
+    config(project, "a", &[])["state"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn each_backend_in_the_default_workspace_and_a_named_one() {
+    for (kind, settings, default, named) in [
+        ("local", "{ path = '..\\s\\a.tfstate' }", "s/a.tfstate", "a/terraform.tfstate.d/w/terraform.tfstate"),
+        ("s3", "{ bucket = 'b', key = 'k', region = 'r' }", "s3://b/k", "s3://b/env:/w/k"),
+        (
+            "s3",
+            "{ bucket = 'b', key = 'k', workspace_key_prefix = 'p', endpoints.s3 = 'http://u:pw@h:9000/' }",
+            "s3://b/k at http://h:9000",
+            "s3://b/p/w/k at http://h:9000",
+        ),
+        ("gcs", "{ bucket = 'b', prefix = '/p/' }", "gs://b/p/default.tfstate", "gs://b/p/w.tfstate"),
+        (
+            "azurerm",
+            "{ storage_account_name = 's', container_name = 'c', key = 'k' }",
+            "azurerm://s/c/k",
+            "azurerm://s/c/kenv:w",
+        ),
+        (
+            "pg",
+            "{ conn_str = 'postgres://u:pw@h/d?sslmode=disable', schema_name = 's' }",
+            "postgres://h:5432/d/s/default",
+            "postgres://h:5432/d/s/w",
+        ),
+        (
+            "pg",
+            "{ conn_str = \"host=h port=1 user=u password='p w'\" }",
+            "postgres://h:1/u/terraform_remote_state/default",
+            "postgres://h:1/u/terraform_remote_state/w",
+        ),
+        ("consul", "{ path = 'p', address = 'h:8500' }", "consul://p at h:8500", "consul://p-env:w at h:8500"),
+        (
+            "kubernetes",
+            "{ secret_suffix = 's', namespace = 'n' }",
+            "kubernetes://n/tfstate-default-s",
+            "kubernetes://n/tfstate-w-s",
+        ),
+        ("http", "{ address = 'https://u:pw@h/s?token=t' }", "https://h/s", "https://h/s"),
+        (
+            "remote",
+            "{ organization = 'o', workspaces.prefix = 'p-' }",
+            "remote://app.terraform.io/o/p-default",
+            "remote://app.terraform.io/o/p-w",
+        ),
+        ("oss", "{ bucket = 'b', key = 'k', secret_key = 'pw' }", "oss://b/k/default", "oss://b/k/w"),
+    ] {
+        let project = project(&format!("backend \"{kind}\" {{}}"), &format!("backend = {settings}"));
+        assert_eq!(state(&project), default);
+        project.append("stack.toml", "workspace = 'w'");
+        assert_eq!(state(&project), named);
+    }
+}
+
+#[test]
+fn a_root_with_no_backend_or_a_cloud_block() {
+    assert_eq!(state(&project("", "")), "a/terraform.tfstate");
+    let cloud = "cloud {\norganization = \"o\"\nworkspaces {\nname = \"n\"\n}\n}";
+    assert_eq!(state(&project(cloud, "")), "remote://app.terraform.io/o/n");
+}
+
+#[test]
+fn the_manifest_outranks_backend_files_which_outrank_the_block() {
+    let block = "backend \"azurerm\" {\nstorage_account_name = \"block\"\ncontainer_name = \"block\"\nkey = \"block\"\n}";
+    let project = project(block, "backend_files = ['b.hcl']\nbackend.key = 'manifest'")
+        .file("b.hcl", "container_name = \"file\"\nkey = \"file\"\n");
+    assert_eq!(state(&project), "azurerm://block/file/manifest");
+}
+
+#[test]
+fn the_environment_supplies_what_the_settings_leave_out() {
+    let project = project("backend \"pg\" {}", "env.OTHER = '${env.UNSET}'").env("PG_CONN_STR", "postgres://ours/d");
+    assert_eq!(state(&project), "postgres://ours:5432/d/terraform_remote_state/default");
+    project.append("stack.toml", "env.PG_CONN_STR = 'postgres://layer/d'");
+    assert_eq!(state(&project), "postgres://layer:5432/d/terraform_remote_state/default");
+}

@@ -230,6 +230,10 @@ impl<'a> Reader<'a> {
                 error.help("put it in quotes")
             }
             (Shape::Bool | Shape::Count, DeValue::String(_)) => error.help("write it without quotes"),
+            (Shape::Duration, _) => error.help("give it a unit, and put it in quotes"),
+            (Shape::Scalar, DeValue::Table(_)) if name == "for_each" => {
+                error.help("make `for_each` a table, with a key for each value")
+            }
             _ => error,
         }
     }

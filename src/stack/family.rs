@@ -177,7 +177,9 @@ impl Family {
         }
         for member in self.members.iter_mut().filter(|_| per_instance) {
             let site = Site { member: Some(member), ..context.site("enabled") };
-            if !site.fill(&written["enabled"].value).boolean("enabled")? {
+            let enabled = site.fill(&written["enabled"].value).boolean("enabled");
+            // One that is removed may have lost the value that this is read from, and must still go.
+            if !(if member.removed { enabled.unwrap_or(true) } else { enabled? }) {
                 member.id = None;
             }
         }

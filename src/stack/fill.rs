@@ -46,6 +46,10 @@ impl Site<'_> {
     }
 
     fn report(&self, error: Error) -> Kind {
+        // Met inside brackets, and like any other it stops only a run that needs it.
+        if error.0.iter().all(|found| found.code == Some("unset-env")) {
+            return Kind::Failed(error);
+        }
         self.context.findings.push(error);
         Kind::Failed(Error(Vec::new()))
     }

@@ -41,9 +41,44 @@ layers.a.read_only = true
 "#;
 
 const SCRAPS: &[&str] = &[
-    "", "\"", "'", "\\", "\n", "\r", "[", "]", "{", "}", ",", ".", "=", ":", "#", "${", "é", "“", "\u{feff}", "0",
-    "a", "b", "true", "false", "[]", "{}", "\"\"", "${var.r}", "${var.e}", "${each.key}", "${c.id}", "'''", "\\u00e9",
-    "\nremoved = true\n", "\nenabled = false\n", "\nread_only = true\n", "\nfor_each = []\n", "\ninputs_from = ['b']\n",
+    "",
+    "\"",
+    "'",
+    "\\",
+    "\n",
+    "\r",
+    "[",
+    "]",
+    "{",
+    "}",
+    ",",
+    ".",
+    "=",
+    ":",
+    "#",
+    "${",
+    "é",
+    "“",
+    "\u{feff}",
+    "0",
+    "a",
+    "b",
+    "true",
+    "false",
+    "[]",
+    "{}",
+    "\"\"",
+    "${var.r}",
+    "${var.e}",
+    "${each.key}",
+    "${c.id}",
+    "'''",
+    "\\u00e9",
+    "\nremoved = true\n",
+    "\nenabled = false\n",
+    "\nread_only = true\n",
+    "\nfor_each = []\n",
+    "\ninputs_from = ['b']\n",
 ];
 
 fn reachable(needs: &[Vec<usize>], from: usize) -> BTreeSet<usize> {
@@ -126,7 +161,10 @@ fn build_and_inspect(text: &str) -> usize {
             for id in stack.ids().filter(|_| !found.iter().any(Diagnostic::is_error)) {
                 let layer = &stack[id];
                 assert!(layer.references().iter().all(|reference| reference.layer <= id));
-                let failures = layer.inputs.values().filter_map(|input| input.expr.evaluate(&Given(Value::unknown())).err());
+                let failures = layer
+                    .inputs
+                    .values()
+                    .filter_map(|input| input.expr.evaluate(&Given(Value::unknown())).err());
                 assert!(failures.chain(layer.settings().err()).all(|error| !error.0.is_empty()));
             }
             found
@@ -161,7 +199,12 @@ fn expr(kind: Kind) -> Expr {
 
 fn output(steps: &[&str]) -> Expr {
     let steps = steps.iter().map(|step| (*step).to_owned()).collect();
-    expr(Kind::Output(Box::new(Wire { layer: LayerId(0), layer_name: "a".into(), output: "x".into(), steps })))
+    expr(Kind::Output(Box::new(Wire {
+        layer: LayerId(0),
+        layer_name: "a".into(),
+        output: "x".into(),
+        steps,
+    })))
 }
 
 #[test]
@@ -175,7 +218,8 @@ fn what_is_built_from_a_secret_or_an_unknown_is_one_too() {
 #[test]
 fn an_item_of_a_set_is_unknown_until_the_whole_set_is_known() {
     let data = Data::List(vec![Data::String("known".into()), Value::unknown().data]);
-    let first = |ty| output(&["0"]).evaluate(&Given(Value { data: data.clone(), ty, sensitive: false })).unwrap();
+    let first =
+        |ty| output(&["0"]).evaluate(&Given(Value { data: data.clone(), ty, sensitive: false })).unwrap();
     assert!(first(Type::List(Box::new(Type::String))).is_known());
     assert!(!first(Type::Set(Box::new(Type::String))).is_known());
 }

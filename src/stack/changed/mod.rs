@@ -158,7 +158,7 @@ fn source_change(layer: &Layer, paths: &BTreeSet<PathBuf>) -> Result<Option<Stri
     let settings = &layer.settings;
     let footprint = layer.root.footprint(&settings.var_files, &settings.watch, &settings.watch_base)?;
     let backend_files = settings.backend_files.iter().filter_map(|file| file.canonicalize().ok());
-    let mut changed: Vec<_> = paths.iter().filter(|path| footprint.covers(path)).collect();
+    let mut changed = footprint.covered(paths);
     changed.extend(backend_files.chain([layer.dir.join(LOCK_FILE)]).filter_map(|file| paths.get(&file)));
     Ok(changed.first().map(|first| match changed.len() - 1 {
         0 => format!("`{}` changed", shown(first)),

@@ -81,7 +81,8 @@ fn each_kind_of_source_selects_its_layer_and_dependents_with_the_reason() {
         assert_eq!(run.stderr, format!("k8s: `{file}` changed\napps: depends on `k8s`\n"));
         commit(&project);
     }
-    let layers = project.run(&["list", "--changed-since", "HEAD~2", "--json", "--exclude", "apps"]).code(0).json();
+    let layers =
+        project.run(&["list", "--changed-since", "HEAD~2", "--json", "--exclude", "apps"]).code(0).json();
     assert_eq!(layers[0]["reason"], "`scripts/build.sh` and 1 more changed");
     assert_eq!(layers.as_array().unwrap().len(), 1);
 }
@@ -89,7 +90,9 @@ fn each_kind_of_source_selects_its_layer_and_dependents_with_the_reason() {
 #[test]
 fn untracked_staged_and_deleted_files_count_and_what_runs_write_does_not() {
     let project = repository();
-    for file in ["apps/terraform.tfstate", "apps/.terraform.lock.hcl", "apps/README.md", "apps/nested/main.tf"] {
+    for file in
+        ["apps/terraform.tfstate", "apps/.terraform.lock.hcl", "apps/README.md", "apps/nested/main.tf"]
+    {
         project.write(file, "");
     }
     assert_eq!(changed(&project), "");
@@ -127,7 +130,11 @@ fn a_vanished_layer_and_a_moved_state_are_warned_of_and_a_rename_is_not() {
 
 #[test]
 fn a_stack_in_a_subfolder_with_a_linked_root() {
-    let project = Project::new().file("live/stack.toml", "[layers.a]\n[layers.b]").layer("v1", "").layer("v2", "").layer("live/b", "");
+    let project = Project::new()
+        .file("live/stack.toml", "[layers.a]\n[layers.b]")
+        .layer("v1", "")
+        .layer("v2", "")
+        .layer("live/b", "");
     symlink("../v1", project.path("live/a")).unwrap();
     project.git(&["init", "--quiet"]);
     commit(&project);
@@ -143,7 +150,10 @@ fn a_stack_in_a_subfolder_with_a_linked_root() {
 
 #[test]
 fn a_root_in_a_submodule() {
-    let project = Project::new().manifest("[layers.a]\n[layers.b]\npath = 'vendor/b'").layer("a", "").layer("vendor/b", "");
+    let project = Project::new()
+        .manifest("[layers.a]\n[layers.b]\npath = 'vendor/b'")
+        .layer("a", "")
+        .layer("vendor/b", "");
     let inner = |args: &[&str]| project.git(&[&["-C", "vendor"], args].concat());
     for args in [&["init", "--quiet"][..], &["add", "."], &["commit", "--message", "one"]] {
         inner(args);

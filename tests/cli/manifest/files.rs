@@ -28,17 +28,19 @@ fn other_encodings_are_named() {
 
 #[test]
 fn paths_may_hold_backslashes_spaces_accents_and_links() {
-    let project = Project::new().layer("infra/net", "").layer("mon re\u{301}seau", "").layer("real", "").manifest(
-        r#"
+    let project =
+        Project::new().layer("infra/net", "").layer("mon re\u{301}seau", "").layer("real", "").manifest(
+            r#"
         layers.a.path = '.\infra\net'
         layers.b.path = "infra\\net\\"
         layers.c.path = "mon r\u00e9seau"
         layers.d.path = "link"
         "#,
-    );
+        );
     symlink("real", project.path("link")).unwrap();
     let layers = project.run(&["list", "--json"]).code(0).json();
-    let paths: Vec<_> = layers.as_array().unwrap().iter().map(|layer| layer["path"].as_str().unwrap()).collect();
+    let paths: Vec<_> =
+        layers.as_array().unwrap().iter().map(|layer| layer["path"].as_str().unwrap()).collect();
     assert_eq!(paths, ["infra/net", "infra/net", "mon re\u{301}seau", "real"]);
 }
 
@@ -47,7 +49,10 @@ fn the_manifest_is_found_in_a_parent_or_where_it_is_named() {
     let project = three_roots(MANIFEST).file("other/it.toml", "layers.c.path = '../c'");
     assert_eq!(listed(&project, &["-C", "a"]), "a b");
     assert_eq!(listed(&project, &["-f", "other/it.toml"]), "c");
-    project.run(&["list", "-C", "../home"]).code(1).says("there is no `stack.toml` here or in a parent folder");
+    project
+        .run(&["list", "-C", "../home"])
+        .code(1)
+        .says("there is no `stack.toml` here or in a parent folder");
 }
 
 #[test]

@@ -46,7 +46,8 @@ fn layers_and_instances() {
 
 #[test]
 fn a_long_chain_is_ordered_and_a_long_cycle_is_abridged() {
-    let chain = lines(3_000, |index| format!("layers.l{index} = {{ path = 'a', depends_on = ['l{}'] }}", index + 1));
+    let chain =
+        lines(3_000, |index| format!("layers.l{index} = {{ path = 'a', depends_on = ['l{}'] }}", index + 1));
     let project = three_roots(&format!("{chain}layers.l3000.path = 'a'\n"));
     let drawn = project.run(&["graph"]).code(0).stdout;
     assert!(drawn.starts_with("l3000\n└── l2999\n"));

@@ -9,17 +9,21 @@ fn refusals(cases: &[&str]) -> String {
         project.write("stack.toml", manifest);
         let flags = manifest.lines().next().and_then(|line| line.strip_prefix("# ")).unwrap_or_default();
         let args: Vec<_> = flags.split_whitespace().collect();
-        let args = if args.first().is_some_and(|first| !first.starts_with('-')) { args } else { [vec!["list"], args].concat() };
+        let args = if args.first().is_some_and(|first| !first.starts_with('-')) {
+            args
+        } else {
+            [vec!["list"], args].concat()
+        };
         let run = project.run(&args).code(1);
         assert_eq!(run.stdout, "");
-        format!("=== {}\n{}\n", manifest.replace('\n', " ⏎ "), run.stderr.trim_end())
+        format!("=== {}\n{}\n", manifest.replace('\n', " ⏎ ").replace('\r', "␍"), run.stderr.trim_end())
     };
     cases.iter().map(refusal).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
 fn syntax() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "",
         "[layers.a",
         "[layers.a]\n[layers.a]",
@@ -36,12 +40,13 @@ fn syntax() {
         "version = '1'",
         "layers.a.inputs.id = inf",
         "# -f nowhere.toml",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn keys() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[layer.a]",
         "[layers.a]\ndepend_on = []\ndependencies = []\ncolour = 1\ninclude = []",
         "[defaults]\npath = 'a'\n[layers.a]",
@@ -54,24 +59,26 @@ fn keys() {
         "[layers.var]\n[layers.'a b']\n[environments.'x/y']",
         "[layers.a]\nread_only = true\nremoved = true",
         "[layers.a]\nremoved = ['eu']",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn gates() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[[layers.a.ready]]\ntimeout = '1m'",
         "[[layers.a.ready]]\nhttp = 'x'\ntcp = 'y'",
         "[[layers.a.ready]]\ndns = 'x'\nstatus = 200\nenv.A = 1",
         "[[layers.a.ready]]\nhttp = 'x'\nclient_cert = 'y'",
         "[[layers.a.ready]]\nhttp = 'x'\ninsecure = true\nca_cert = 'y'",
         "[[layers.a.ready]]\nhttp = 'x'\nstatus = [200, 2000]\ninterval = '0s'",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn templates() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[layers.a.env]\nA = '${b.id'\nB = '${upper(b.id)}'\nC = '${b[eu].id}'\nD = '${b:eu.id}'\nE = '${}'",
         "vars.region = 'eu'\nlayers.a.inputs.id = 'in ${var.regoin} and ${vars.region}'",
         "[layers.a.env]\nA = '${stack.nme}'\nB = '${stack.environment}'\nC = '${each.key}'\nD = '${var}'",
@@ -81,12 +88,13 @@ fn templates() {
         "[layers.a]\n[layers.b]\nworkspace = '${a.id}'\ninputs.id = '${a}'",
         "[layers.a]\ninputs.id = '${a.id}'",
         "layers.a.for_each = ['${env.NOT_SET}']",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn wiring() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[layers.a]\n[layers.b]\ndepends_on = ['aa']",
         "[layers.a]\ndepends_on = ['c']\n[layers.b]\ninputs_from = ['a']\n[layers.c]\nenv.X = '${b.id}'",
         "[layers.a]\ndepends_on = ['a']",
@@ -97,12 +105,13 @@ fn wiring() {
         "layers.a.for_each = ['eu']\nlayers.b.depends_on = ['a:ue']\nlayers.c.depends_on = ['b:eu']",
         "layers.a.for_each = ['eu', 'eu']\nlayers.b.for_each = ['a/b']\nlayers.c.for_each = [{ x = 1 }]",
         "vars.x = 1\nlayers.a.for_each = '${var.x}'",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn folders_and_files() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[layers.aa]",
         "layers.a.path = 'team.toml'",
         "layers.a.path = 'git::https://example.com/modules.git//vpc'",
@@ -112,12 +121,13 @@ fn folders_and_files() {
         "include = ['nowhere.toml']",
         "include = ['teams/*.toml']",
         "include = ['${var.x}']",
-    ]));
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]
 fn environments_and_flags() {
-    insta::assert_snapshot!(refusals(&[
+    let said = refusals(&[
         "[layers.a]\n[environments.prod]\n[environments.'pr-*']",
         "# -e prd\n[layers.a]\n[environments.prod]",
         "# -e prod\n[layers.a]",
@@ -126,8 +136,17 @@ fn environments_and_flags() {
         "# -e prod\n[layers.a]\n[environments.prod]\nlayers.aa.protect = true",
         "# --var region --var regoin=x --var zones=a,b\nvars = { region = 1, zones = [] }\n[layers.a]",
         "# list aa x* b --exclude cc\n[layers.a]\n[layers.b]\nenabled = false",
+    ]);
+    insta::assert_snapshot!(said);
+}
+
+#[test]
+fn input_flags() {
+    let said = refusals(&[
         "# plan --input a --input aa.id=1 --input a.idd=1 --input a.zones=x\n[layers.a]",
-    ]));
+        "# plan --input b.id=1\n[layers.a]\n[layers.b]\nenabled = false",
+    ]);
+    insta::assert_snapshot!(said);
 }
 
 #[test]

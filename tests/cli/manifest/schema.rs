@@ -17,7 +17,11 @@ fn schema() -> Json {
 
 fn complaints(manifest: &str) -> Vec<String> {
     let document = serde_json::to_value(manifest.parse::<toml::Table>().unwrap()).unwrap();
-    jsonschema::validator_for(&schema()).unwrap().iter_errors(&document).map(|error| error.to_string()).collect()
+    jsonschema::validator_for(&schema())
+        .unwrap()
+        .iter_errors(&document)
+        .map(|error| error.to_string())
+        .collect()
 }
 
 #[test]
@@ -52,11 +56,15 @@ fn the_reader_and_the_schema_take_the_same_keys_and_kinds_of_value() {
         ("Environment", "environments.NAME = { PAIR }"),
     ];
     let project = three_roots("");
-    for value in ["1", "1.5", "true", "'x'", "'${var.x}'", "['x']", "[1]", "[['x']]", "{ k = 'x' }", "{ k = [] }"] {
+    for value in
+        ["1", "1.5", "true", "'x'", "'${var.x}'", "['x']", "[1]", "[['x']]", "{ k = 'x' }", "{ k = [] }"]
+    {
         let mut lines = Vec::new();
         for (table, place) in places {
             let mut keys = schema["definitions"][table]["properties"].as_object().unwrap().clone();
-            assert!(keys.values().all(|key| key["description"].as_str().is_some_and(|text| text.ends_with('.'))));
+            assert!(
+                keys.values().all(|key| key["description"].as_str().is_some_and(|text| text.ends_with('.')))
+            );
             keys.insert("unheard_of".to_owned(), json!({}));
             for key in keys.keys() {
                 let name = format!("n{}", lines.len());
@@ -66,7 +74,8 @@ fn the_reader_and_the_schema_take_the_same_keys_and_kinds_of_value() {
         project.write("stack.toml", lines.join("\n"));
         // With no environment chosen, nothing is built, and all that is said is the reader's.
         let said = project.run(&["list"]).code(1).stderr;
-        let said: Vec<_> = said.split("error[").filter(|error| !error.starts_with("no-environment")).collect();
+        let said: Vec<_> =
+            said.split("error[").filter(|error| !error.starts_with("no-environment")).collect();
         for (index, line) in lines.iter().enumerate() {
             let refused = said.iter().any(|error| error.contains(&format!("stack.toml:{}:", index + 1)));
             let document = serde_json::to_value(line.parse::<toml::Table>().unwrap()).unwrap();
@@ -90,7 +99,8 @@ fn every_manifest_in_the_manual_is_valid() {
             project.write(&format!("{folder}/main.tf"), "");
         }
         let environments = table.get("environments").and_then(|environments| environments.as_table());
-        let names = environments.map_or(vec![String::new()], |all| all.keys().map(|name| name.replace('*', "1")).collect());
+        let names = environments
+            .map_or(vec![String::new()], |all| all.keys().map(|name| name.replace('*', "1")).collect());
         for environment in names {
             assert_eq!(project.run(&["list", "-e", &environment]).code(0).stderr, "");
         }

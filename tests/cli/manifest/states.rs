@@ -4,7 +4,9 @@ use super::config;
 use crate::support::*;
 
 fn project(block: &str, settings: &str) -> Project {
-    Project::new().layer("a", &format!("terraform {{\n{block}\n}}\n")).manifest(&format!("[layers.a]\n{settings}"))
+    Project::new()
+        .layer("a", &format!("terraform {{\n{block}\n}}\n"))
+        .manifest(&format!("[layers.a]\n{settings}"))
 }
 
 #[track_caller]
@@ -15,7 +17,12 @@ fn state(project: &Project) -> String {
 #[test]
 fn each_backend_in_the_default_workspace_and_a_named_one() {
     for (kind, settings, default, named) in [
-        ("local", "{ path = '..\\s\\a.tfstate' }", "s/a.tfstate", "a/terraform.tfstate.d/w/terraform.tfstate"),
+        (
+            "local",
+            "{ path = '..\\s\\a.tfstate' }",
+            "s/a.tfstate",
+            "a/terraform.tfstate.d/w/terraform.tfstate",
+        ),
         ("s3", "{ bucket = 'b', key = 'k', region = 'r' }", "s3://b/k", "s3://b/env:/w/k"),
         (
             "s3",
@@ -42,7 +49,12 @@ fn each_backend_in_the_default_workspace_and_a_named_one() {
             "postgres://h:1/u/terraform_remote_state/default",
             "postgres://h:1/u/terraform_remote_state/w",
         ),
-        ("consul", "{ path = 'p', address = 'h:8500' }", "consul://p at h:8500", "consul://p-env:w at h:8500"),
+        (
+            "consul",
+            "{ path = 'p', address = 'h:8500' }",
+            "consul://p at h:8500",
+            "consul://p-env:w at h:8500",
+        ),
         (
             "kubernetes",
             "{ secret_suffix = 's', namespace = 'n' }",
@@ -82,7 +94,8 @@ fn the_manifest_outranks_backend_files_which_outrank_the_block() {
 
 #[test]
 fn the_environment_supplies_what_the_settings_leave_out() {
-    let project = project("backend \"pg\" {}", "env.OTHER = '${env.UNSET}'").env("PG_CONN_STR", "postgres://ours/d");
+    let project =
+        project("backend \"pg\" {}", "env.OTHER = '${env.UNSET}'").env("PG_CONN_STR", "postgres://ours/d");
     assert_eq!(state(&project), "postgres://ours:5432/d/terraform_remote_state/default");
     project.append("stack.toml", "env.PG_CONN_STR = 'postgres://layer/d'");
     assert_eq!(state(&project), "postgres://layer:5432/d/terraform_remote_state/default");

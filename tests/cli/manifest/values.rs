@@ -42,7 +42,10 @@ fn references_keep_types_follow_steps_and_gather_instances() {
 
 #[test]
 fn an_unset_variable_stops_only_a_run_that_needs_it() {
-    let project = Project::new().layer("a", "").layer("b", "").manifest("[layers.a]\n[layers.b]\nworkspace = '${env.WS}'");
+    let project = Project::new()
+        .layer("a", "")
+        .layer("b", "")
+        .manifest("[layers.a]\n[layers.b]\nworkspace = '${env.WS}'\nenv.X = '${var.m[env.KEY]}'\n[vars.m]");
     project.run(&["plan", "a"]).code(0);
     project.run(&["plan"]).code(1).says("the environment variable `WS` is not set");
 }

@@ -211,14 +211,15 @@ fn check_combinations(layer: &Layer, found: &mut Problems) {
                 .help("set `removed` only in the stack or environment that owns it"),
         );
     }
-    for (name, help) in [
-        ("TF_WORKSPACE", "use the `workspace` key"),
-        ("TF_DATA_DIR", "each layer gets its own, under `.stackctl/`"),
-    ] {
-        if let Some(value) = layer.env.get(name) {
-            let error = Diagnostic::error(format!("`env` cannot set `{name}`")).code("invalid-value");
-            found.push(error.at(&value.span, "").help(help));
-        }
+    for (name, value) in &layer.env {
+        let help = match name.as_str() {
+            "TF_WORKSPACE" => "use the `workspace` key",
+            "TF_DATA_DIR" => "each layer gets its own, under `.stackctl/`",
+            _ if name.starts_with("TF_CLI_ARGS") => "use the `args` key",
+            _ => continue,
+        };
+        let error = Diagnostic::error(format!("`env` cannot set `{name}`")).code("invalid-value");
+        found.push(error.at(&value.span, "").help(help));
     }
 }
 

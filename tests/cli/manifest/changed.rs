@@ -83,7 +83,7 @@ fn each_kind_of_source_selects_its_layer_and_dependents_with_the_reason() {
     }
     let layers =
         project.run(&["list", "--changed-since", "HEAD~2", "--json", "--exclude", "apps"]).code(0).json();
-    assert_eq!(layers[0]["reason"], "`scripts/build.sh` and 1 more changed");
+    assert_eq!(layers[0]["reason"], "`k8s/.terraform.lock.hcl` and 1 more changed");
     assert_eq!(layers.as_array().unwrap().len(), 1);
 }
 

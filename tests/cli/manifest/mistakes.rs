@@ -54,7 +54,7 @@ fn keys() {
         "[layers.a.ready]\nhttp = 'x'",
         "[layers.a.hooks]\nbefore_plan = '${var.script}'\nafter_plan = [[], { env = {} }]",
         "[layers.a]\ntimeout = 'soon'\nretry = { attempts = 0, on = ['('] }\nworkspace = 'a/b'\nwatch = ['[']",
-        "[layers.a]\nengine = 'opentofu'\nenv = { TF_WORKSPACE = 'x', 'A=B' = 1 }",
+        "[layers.a]\nengine = 'opentofu'\nenv = { TF_WORKSPACE = 'x', 'A=B' = 1, TF_CLI_ARGS_plan = '' }",
         "[layers.a.args]\nplan = ['-destroy', '--var=x=1', '-lock-timeout', '5m']\ninit = ['-reconfigure']",
         "[layers.var]\n[layers.'a b']\n[environments.'x/y']",
         "[layers.a]\nread_only = true\nremoved = true",

@@ -59,6 +59,8 @@ enum Command {
     Validate(each::ValidateArgs),
     Exec(exec::Args),
     Generate(generate::Args),
+    Adopt(adopt::Args),
+    Split(split::Args),
     Schema(config::SchemaArgs),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
@@ -117,6 +119,8 @@ async fn dispatch(global: &Global, command: &Command) -> Result<u8> {
         Command::Init(args) => each::init(global, args).await,
         Command::Validate(args) => each::validate(global, args).await,
         Command::Exec(args) => exec::run(global, args).await,
+        Command::Adopt(args) => adopt::run(global, args),
+        Command::Split(args) => split::run(global, args).await,
         Command::Completions(args) => manual::completions(Cli::command(), args),
         Command::Man(args) => manual::man(Cli::command(), args),
     }

@@ -1,6 +1,6 @@
 //! Running Terraform and OpenTofu, and reading what they write.
 
-mod document;
+pub mod document;
 mod environment;
 pub mod explain;
 pub mod files;

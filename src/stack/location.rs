@@ -23,7 +23,7 @@ pub struct Location {
 }
 
 /// Stands in an identity for a part that is not known.
-const UNKNOWN: &str = "(unknown)";
+pub const UNKNOWN: &str = "(unknown)";
 
 /// A backend's settings, as `layer`'s engine would see them.
 pub struct Place<'a> {
@@ -39,7 +39,7 @@ impl Location {
         !self.identity.contains(UNKNOWN)
     }
 
-    pub(super) fn of(place: &Place) -> Self {
+    pub fn of(place: &Place) -> Self {
         let reader = Reader { place, certain: Cell::new(true) };
         let local_file = (place.kind == "local").then(|| reader.local());
         let identity = match (&local_file, place.kind) {

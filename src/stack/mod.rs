@@ -34,7 +34,7 @@ pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
 pub use flags::forbidden_flag;
 pub use layer::{Args, Edge, EdgeKind, HookPoint, Input, Layer, Origin, Retry, Settings};
-pub use location::Location;
+pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};
 pub use remote::RemoteRead;
 pub use select::{Filter, Selection};
 

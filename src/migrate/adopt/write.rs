@@ -1,0 +1,70 @@
+//! The text of an adopted estate's manifest.
+
+use std::path::Path;
+
+use super::Estate;
+use crate::inspect::Flavor;
+use crate::migrate::toml::{comment, key, list, string, text};
+
+const HEADING: &str = "\
+# Written by `stackctl adopt`. Look over each line that says \"guess\" or \"unsettled\",
+# then run `stackctl check` and `stackctl plan`.
+version = 1";
+
+pub fn manifest(estate: &Estate, base: &Path) -> String {
+    let relative = |path: &Path| {
+        let path = pathdiff::diff_paths(path, base).unwrap_or(path.to_owned());
+        if path == Path::new("") { ".".to_owned() } else { path.to_string_lossy().into_owned() }
+    };
+    let mut lines = vec![HEADING.to_owned()];
+    let is_all_opentofu = estate.drafts.iter().all(|draft| draft.found.root.flavor == Flavor::OpenTofu);
+    lines.extend(is_all_opentofu.then(|| "\n[defaults]\nengine = \"tofu\"".to_owned()));
+    for index in upstream_first(estate) {
+        let (draft, name_of) = (&estate.drafts[index], |other: &usize| &estate.drafts[*other].found.name);
+        let found = &draft.found;
+        lines.push(format!("\n[layers.{}]", found.name));
+        let path = relative(&found.root.dir);
+        lines.extend((path != found.name).then(|| format!("path = {}", text(&path))));
+        lines.extend(
+            (found.root.flavor == Flavor::OpenTofu && !is_all_opentofu)
+                .then(|| "engine = \"tofu\"".to_owned()),
+        );
+        lines.extend(
+            draft
+                .workspace
+                .as_ref()
+                .map(|name| format!("workspace = {} # guess: it is read there", text(name))),
+        );
+        for (key, files) in [("backend_files", &found.backend_files), ("var_files", &found.var_files)] {
+            if let [only] = &files[..] {
+                lines.push(format!("{key} = {} # guess: the only one", list([relative(only)])));
+            }
+        }
+        if !draft.depends_on.is_empty() {
+            lines.extend(
+                draft
+                    .depends_on
+                    .iter()
+                    .map(|(other, read)| comment(&format!("reads {}: {read}", name_of(other)))),
+            );
+            lines.push(format!("depends_on = {}", list(draft.depends_on.keys().map(name_of).cloned())));
+        }
+        lines.extend(draft.wires.iter().map(|(name, from)| {
+            let wire = string(&format!("${{{}.{name}}}", name_of(from)));
+            format!("inputs.{} = {wire} # guess: the only output of that name", key(name))
+        }));
+        lines.extend(draft.unsettled.iter().map(|problem| comment(&format!("unsettled: {problem}"))));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// In the order of their folders, but each after those it needs.
+fn upstream_first(estate: &Estate) -> Vec<usize> {
+    let mut search = petgraph::visit::DfsPostOrder::empty(&estate.graph);
+    let mut order = Vec::new();
+    for index in 0..estate.drafts.len() {
+        search.move_to(index);
+        order.extend(std::iter::from_fn(|| search.next(&estate.graph)));
+    }
+    order
+}

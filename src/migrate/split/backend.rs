@@ -1,0 +1,127 @@
+//! Gives each layer a state of its own, next to the root's.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path};
+
+use path_clean::PathClean;
+
+use super::monolith::cannot_cut;
+use super::text::Edit;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::value::Data;
+use crate::hcl::{Block, File, quote};
+
+/// The place is written in the block, so that a bare engine in the layer's folder finds it too.
+pub struct Relocation<'a> {
+    pub layer: &'a str,
+    pub old_dir: &'a Path,
+    pub new_dir: &'a Path,
+    /// What the backend files set.
+    pub given: &'a BTreeMap<String, Data>,
+    pub edits: Vec<Edit>,
+    /// Settings that the manifest must repeat, to outrank those files.
+    pub overrides: BTreeMap<String, String>,
+}
+
+impl Relocation<'_> {
+    pub fn relocate(&mut self, file: &File, block: &Block) -> Result<(), Diagnostic> {
+        let folder = self.old_dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let (name, unset) = match block.labels.first().unwrap_or(&block.kind).as_str() {
+            "local" => {
+                return ["path", "workspace_dir"]
+                    .into_iter()
+                    .try_for_each(|name| self.local(file, block, name));
+            }
+            "cloud" | "remote" => return self.workspaces(file, block),
+            "s3" | "azurerm" | "oss" | "cos" | "oci" => ("key", format!("{folder}.tfstate")),
+            "gcs" => ("prefix", folder),
+            "consul" => ("path", folder),
+            "kubernetes" => ("secret_suffix", "state".to_owned()),
+            "pg" => (
+                "schema_name",
+                std::env::var("PG_SCHEMA_NAME").unwrap_or("terraform_remote_state".to_owned()),
+            ),
+            other => {
+                return Err(cannot_cut(format!(
+                    "cannot choose a place for each layer's state on the `{other}` backend"
+                ))
+                .at(&file.span(&block.header), "")
+                .help("split a copy that has no backend block, then give each layer a backend of its own"));
+            }
+        };
+        let old = self.setting(file, block, name)?.unwrap_or(unset);
+        let new = match name {
+            "schema_name" => format!("{old}_{}", self.layer.replace('-', "_")),
+            "secret_suffix" => format!("{old}-{}-layer", self.layer.replace('_', "-").to_lowercase()),
+            _ => self.suffixed(&old),
+        };
+        self.set(file, block, name, new);
+        Ok(())
+    }
+
+    /// A path inside the root's folder is inside the layer's now, and needs no change.
+    fn local(&mut self, file: &File, block: &Block, name: &str) -> Result<(), Diagnostic> {
+        let Some(old) = self.setting(file, block, name)? else { return Ok(()) };
+        let new = self.old_dir.join(self.suffixed(&old)).clean();
+        let new = match Path::new(&old).clean().components().next() {
+            Some(Component::RootDir) => new,
+            Some(Component::ParentDir) => pathdiff::diff_paths(&new, self.new_dir).unwrap_or(new),
+            _ => return Ok(()),
+        };
+        self.set(file, block, name, new.to_string_lossy().into_owned());
+        Ok(())
+    }
+
+    fn workspaces(&mut self, file: &File, block: &Block) -> Result<(), Diagnostic> {
+        for workspaces in block.body.blocks_of("workspaces") {
+            if let Some(name) = self.setting(file, workspaces, "name")? {
+                self.set(file, workspaces, "name", format!("{name}-{}", self.layer));
+                return Ok(());
+            } else if let Some(prefix) = self.setting(file, workspaces, "prefix")? {
+                self.set(file, workspaces, "prefix", format!("{prefix}{}-", self.layer));
+                return Ok(());
+            }
+        }
+        Err(cannot_cut("cannot choose a remote workspace for each layer")
+            .at(&file.span(&block.header), "this names none")
+            .help("give its `workspaces` block a `name`"))
+    }
+
+    fn suffixed(&self, old: &str) -> String {
+        match old.strip_suffix(".tfstate") {
+            Some(stem) => format!("{stem}-{}.tfstate", self.layer),
+            None => format!("{}-{}", old.trim_end_matches('/'), self.layer),
+        }
+    }
+
+    fn setting(&self, file: &File, block: &Block, name: &str) -> Result<Option<String>, Diagnostic> {
+        let written = block.body.value(name).map(|value| {
+            value.as_str().map(str::to_owned).ok_or_else(|| {
+                cannot_cut(format!(
+                    "the backend's `{name}` is computed, so each layer's cannot be named after it"
+                ))
+                .at(&file.span(&value.range), "")
+                .help("write it out, or give it in a file with `--backend-file`")
+            })
+        });
+        self.given.get(name).and_then(Data::to_text).map(Ok).or(written).transpose()
+    }
+
+    fn set(&mut self, file: &File, block: &Block, name: &str, value: String) {
+        let newline = if file.source.text.contains("\r\n") { "\r\n" } else { "\n" };
+        let inside = block.braces.start + 1..block.braces.end - 1;
+        let (held, line) = (file.text(&inside), format!("    {name} = {}", quote(&value)));
+        self.edits.push(match block.body.value(name) {
+            Some(old) => (old.range.clone(), quote(&value)),
+            None if held.trim().is_empty() => (inside, format!("{newline}{line}{newline}  ")),
+            None if held.contains('\n') => (
+                inside.start + held.trim_end().len()..inside.end,
+                format!("{newline}{newline}{line}{newline}  "),
+            ),
+            None => (inside, format!("{newline}    {}{newline}{newline}{line}{newline}  ", held.trim())),
+        });
+        if self.given.contains_key(name) {
+            self.overrides.insert(name.to_owned(), value);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A reference into another layer becomes an output there and a variable here.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::monolith::{Item, Kind, Monolith, Use, steps_within};
+use super::text::Edit;
+use crate::hcl::{ExprKind, Step, StepKind};
+
+/// Names that say nothing once the resource's type is gone.
+const PLAIN_NAMES: [&str; 6] = ["this", "main", "default", "current", "example", "selected"];
+/// Arguments that hold a path, which is relative to the layer that sets it.
+const PATH_ARGUMENTS: [&str; 2] = ["filename", "output_path"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Single,
+    /// One value for each instance of a block with `count`.
+    Counted,
+    /// The same for `for_each`.
+    Keyed,
+}
+
+pub struct Export<'a> {
+    /// Of the output, and of each variable that receives it.
+    pub name: String,
+    pub home: usize,
+    pub target: &'a Item<'a>,
+    pub form: Form,
+    /// What is taken from each instance. Empty for the whole object.
+    pub path: &'a [Step],
+    /// The output's value.
+    pub expression: String,
+    /// Whether some reference takes all the instances' values together, and not one of them.
+    pub is_spread: bool,
+    pub users: Vec<(&'a Item<'a>, &'a Use<'a>)>,
+}
+
+pub struct Exports<'a> {
+    monolith: &'a Monolith<'a>,
+    pub list: Vec<Export<'a>>,
+    by_expression: BTreeMap<String, usize>,
+    names: BTreeSet<String>,
+}
+
+/// How one reference divides between the two layers.
+struct Division<'a> {
+    form: Form,
+    path: &'a [Step],
+    /// The text that the variable takes the place of.
+    replaced: Range<usize>,
+    /// The attribute after an instance's key, which the output has taken already.
+    removed: Option<Range<usize>>,
+    is_spread: bool,
+}
+
+impl Export<'_> {
+    pub fn description(&self) -> String {
+        let names: Vec<_> = self.path.iter().filter_map(Step::name).collect();
+        match self.form {
+            Form::Single => self.expression.clone(),
+            _ if names.is_empty() => format!("Each {}", self.target.address),
+            _ => format!("The {} of each {}", names.join("."), self.target.address),
+        }
+    }
+}
+
+impl<'a> Exports<'a> {
+    pub fn new(monolith: &'a Monolith<'a>) -> Self {
+        let names = ["for_each", "depends_on"].map(str::to_owned).into();
+        Self { monolith, list: Vec::new(), by_expression: BTreeMap::new(), names }
+    }
+
+    pub fn add(&mut self, item: &'a Item<'a>, used: &'a Use<'a>, home: usize) -> usize {
+        let target = &self.monolith.items[used.target];
+        let Division { form, path, is_spread, .. } = divide(target, used);
+        let expression = expression(target, form, path);
+        let index = *self.by_expression.entry(expression.clone()).or_insert(self.list.len());
+        if index == self.list.len() {
+            let name = self.free_name(target, path);
+            self.names.insert(name.clone());
+            self.list.push(Export {
+                name,
+                home,
+                target,
+                form,
+                path,
+                expression,
+                is_spread,
+                users: Vec::new(),
+            });
+        }
+        self.list[index].is_spread |= is_spread;
+        self.list[index].users.push((item, used));
+        index
+    }
+
+    /// The export that serves a crossing reference.
+    pub fn index_of(&self, used: &Use<'a>) -> usize {
+        let target = &self.monolith.items[used.target];
+        let Division { form, path, .. } = divide(target, used);
+        self.by_expression[&expression(target, form, path)]
+    }
+
+    /// Makes a crossing reference start from `receiver`.
+    pub fn rewrite(&self, used: &Use<'a>, receiver: String) -> Vec<Edit> {
+        let Division { replaced, removed, .. } = divide(&self.monolith.items[used.target], used);
+        [(replaced, receiver)].into_iter().chain(removed.map(|range| (range, String::new()))).collect()
+    }
+
+    fn free_name(&self, target: &Item, path: &[Step]) -> String {
+        let own = target.address.rsplit('.').next().unwrap_or_default();
+        let names: Vec<_> = path.iter().filter_map(Step::name).filter(|name| *name != "metadata").collect();
+        let ty = match target.kind {
+            Kind::Resource | Kind::Data => target.block.label(0).trim_end_matches("_v1"),
+            Kind::Module => "module",
+            _ => "local",
+        };
+        let short_type = ty.split_once('_').map_or(ty, |(_, rest)| rest);
+        let stems = if PLAIN_NAMES.contains(&own) {
+            [vec![short_type], vec![ty], vec![ty, own]]
+        } else if target.kind == Kind::Local || !names.is_empty() {
+            [vec![own], vec![own, short_type], vec![ty, own]]
+        } else {
+            [vec![own, short_type], vec![ty, own], vec![ty, own]]
+        };
+        let candidates = stems.map(|stem| {
+            let (stem, rest) = (stem.join("_"), names.join("_"));
+            let name = if rest.starts_with(&format!("{stem}_")) { rest } else { format!("{stem}_{rest}") };
+            name.replace(|c: char| !c.is_ascii_alphanumeric(), "_").trim_end_matches('_').to_owned()
+        });
+        let is_free = |name: &String| {
+            let is_declared = |prefix| self.monolith.find(&format!("{prefix}.{name}")).is_some();
+            // Every name that a variable may not have, but for two, is a single word.
+            name.contains('_')
+                && !self.names.contains(name)
+                && !["var", "output", "local"].into_iter().any(is_declared)
+        };
+        let numbered = (2..).map(|number| format!("{}_{number}", candidates[2]));
+        candidates.iter().cloned().chain(numbered).find(is_free).unwrap_or_default()
+    }
+}
+
+/// The output takes as much of the reference as is sure to exist, and no more than it must of an
+/// object that may hold secrets.
+fn divide<'a>(target: &Item, used: &Use<'a>) -> Division<'a> {
+    let steps = steps_within(&used.reference);
+    let skipped = used.reference.steps.len() - steps.len();
+    let through = |count| used.reference.range_through(skipped + count);
+    let form = match (target.argument("count"), target.argument("for_each")) {
+        (Some(_), _) => Form::Counted,
+        (_, Some(_)) => Form::Keyed,
+        _ => Form::Single,
+    };
+    let whole = Division { form, path: &[], replaced: through(0), removed: None, is_spread: true };
+    if form == Form::Single {
+        let is_fixed = |step: &&Step| match &step.kind {
+            StepKind::Attribute(_) => true,
+            StepKind::Index(key) => matches!(key.kind, ExprKind::Literal(_)),
+            StepKind::Splat => false,
+        };
+        let most = match target.kind {
+            Kind::Local => 0,
+            _ if used.guarded => 1,
+            _ => steps.len(),
+        };
+        let count = steps.iter().take(most).take_while(is_fixed).count();
+        return Division { path: &steps[..count], replaced: through(count), ..whole };
+    }
+    let [key, attribute, rest @ ..] = steps else { return whole };
+    let is_spread = matches!(key.kind, StepKind::Splat);
+    if !matches!(attribute.kind, StepKind::Attribute(_)) || (is_spread && form == Form::Keyed) {
+        return whole;
+    }
+    let taken = Division { path: &steps[1..2], is_spread, ..whole };
+    if is_spread && rest.is_empty() {
+        Division { replaced: through(2), ..taken }
+    } else {
+        Division { removed: Some(attribute.range.clone()), ..taken }
+    }
+}
+
+fn expression(target: &Item, form: Form, path: &[Step]) -> String {
+    let address = &target.address;
+    let steps = path.iter().map(|step| match &step.kind {
+        StepKind::Attribute(name) => format!(".{name}"),
+        StepKind::Index(key) => format!("[{}]", crate::hcl::literal(&key.literal(), &|_, _| String::new())),
+        StepKind::Splat => "[*]".to_owned(),
+    });
+    let steps: String = steps.collect();
+    let is_path = matches!(path, [only] if only.name().is_some_and(|name| is_own_path(target, name)));
+    let of = |instance: &str| {
+        if is_path { format!("abspath({instance}{steps})") } else { format!("{instance}{steps}") }
+    };
+    let may_be_disabled =
+        target.block.body.blocks_of("lifecycle").any(|it| it.body.value("enabled").is_some());
+    match form {
+        _ if path.is_empty() => address.clone(),
+        Form::Single if may_be_disabled => format!("try({}, null)", of(address)),
+        Form::Single => of(address),
+        Form::Counted if is_path => format!("[for item in {address} : {}]", of("item")),
+        Form::Counted => format!("{address}[*]{steps}"),
+        Form::Keyed => format!("{{ for key, item in {address} : key => {} }}", of("item")),
+    }
+}
+
+/// Whether an attribute holds a path that may only be right from its own layer's folder.
+fn is_own_path(target: &Item, attribute: &str) -> bool {
+    let is_data = target.block.label(0) == "terraform_data" && attribute == "output";
+    let Some(value) = target.argument(if is_data { "input" } else { attribute }) else { return false };
+    let first = match &value.unwrapped().kind {
+        ExprKind::Template(parts) => parts.first(),
+        _ => None,
+    };
+    target.kind != Kind::Module
+        && (PATH_ARGUMENTS.contains(&attribute)
+            || first.and_then(|it| it.as_reference()).is_some_and(|it| it.root == "path"))
+}

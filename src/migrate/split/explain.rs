@@ -1,0 +1,130 @@
+//! Says where each block went and why, and what is worth a second look.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::Split;
+use super::assets::{is_hidden, is_var_file};
+use super::manifest::gates;
+use super::monolith::Kind;
+use super::shape::Shape;
+use super::tree::Tree;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::paths::shown;
+use crate::base::types::Type;
+use crate::report::{clean, count};
+
+/// A longer list ends with a count.
+const MOST_LISTED: usize = 12;
+
+pub fn placement(split: &Split) -> String {
+    let layout = &split.layout;
+    let placed = layout.homes.iter().map(|(&id, home)| (&layout.monolith.items[id], home));
+    let placed: Vec<_> = placed
+        .filter(|(item, _)| item.kind.owns_state() || matches!(item.kind, Kind::Data | Kind::Local))
+        .collect();
+    let width = placed.iter().map(|(item, _)| item.address.chars().count()).max().unwrap_or(0);
+    let mut text = String::new();
+    for (index, layer) in layout.layers.iter().enumerate() {
+        text += &format!("{}\n", layer.name);
+        for (item, home) in placed.iter().filter(|(_, home)| home.layer == index) {
+            text += &format!("  {:width$}  {}\n", clean(&item.address), clean(&home.why));
+        }
+        if !layer.imports.is_empty() {
+            let homes: BTreeSet<_> =
+                layer.imports.iter().map(|&export| layout.exports.list[export].home).collect();
+            let homes: Vec<_> = homes.into_iter().map(|home| layout.layers[home].name.as_str()).collect();
+            text += &format!("  takes {} from {}\n", count(layer.imports.len(), "value"), homes.join(", "));
+        }
+        if !gates(layout, index).is_empty() {
+            text += "  makes a cluster: stack.toml proposes a gate for it\n";
+        }
+        text.push('\n');
+    }
+    text
+}
+
+pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic> {
+    let (layout, monolith) = (&split.layout, split.layout.monolith);
+    let init = format!("run `init` in {}, then split again", shown(monolith.code.dir()));
+    let mut warnings = Vec::new();
+    let mut warn = |code, message: &str, names: Vec<String>, help: &str| {
+        if !names.is_empty() {
+            warnings.push(Diagnostic::warning(message).code(code).note(listed(names)).help(help));
+        }
+    };
+
+    let is_used = |id| layout.layers.iter().any(|layer| layer.members.contains(&id));
+    let unused = monolith.ids().filter(|&id| !is_used(id)).map(|id| monolith.items[id].address.clone());
+    warn(
+        "unused",
+        "no layer uses these, so they were left out",
+        unused.collect(),
+        "copy any that you want to keep",
+    );
+
+    let in_layers: BTreeSet<_> = tree.0.values().filter_map(|entry| entry.origin.as_deref()).collect();
+    let is_left =
+        |path: &Path| !is_hidden(path) && !in_layers.contains(monolith.code.dir().join(path).as_path());
+    let is_prose = |path: &Path| path.extension().is_some_and(|extension| extension == "md");
+    let is_setting =
+        |path: &Path| is_var_file(path) || split.request.backend_files.iter().any(|it| it.ends_with(path));
+    let left = split.inventory.own().filter(|path| is_left(path) && !is_prose(path) && !is_setting(path));
+    let left = left.map(|path| path.display().to_string()).collect();
+    warn(
+        "files-left",
+        "no block names these files, so they were not copied",
+        left,
+        "copy any that a script of yours reads",
+    );
+
+    let guessed = monolith
+        .of_kind(Kind::Module)
+        .filter(|(_, item)| item.providers.unread && !item.providers.maybe.is_empty());
+    let guessed = guessed.filter(|(id, item)| {
+        layout.homes[id].layer > 0 && layout.homes[id].why.starts_with("may use")
+            || item.providers.maybe.iter().any(|&it| !monolith.sources(it).is_empty())
+    });
+    let guessed = guessed.map(|(_, item)| item.address.clone()).collect();
+    warn(
+        "unread-module",
+        "these modules are not downloaded, so they are taken to use every provider",
+        guessed,
+        &init,
+    );
+
+    let exports = layout.exports.list.iter().zip(shapes);
+    let unsure = exports.filter(|(_, shape)| shape.is_guess).map(|(export, shape)| {
+        let marks = if shape.marks.any() { "sensitive" } else { "not sensitive" };
+        format!("{} ({marks}{})", export.name, if shape.ty == Type::Any { ", any type" } else { "" })
+    });
+    let message = "with no provider or module to ask, the sensitivity of these outputs is a guess, and a set among them arrives as a list";
+    warn("guessed-value", message, unsure.collect(), &init);
+
+    for (index, layer) in layout.layers.iter().enumerate() {
+        for provider in layout.members(index).filter(|item| item.kind == Kind::Provider) {
+            let id = monolith.find(&provider.address).unwrap_or_default();
+            let is_used = layout.members(index).any(|item| item.providers.blocks.contains(&id));
+            if let Some(source) =
+                monolith.sources(id).into_iter().find(|it| is_used && layout.homes[it].layer == index)
+            {
+                let message = format!(
+                    "in `{}`, a provider is still configured from `{}`",
+                    layer.name, monolith.items[source].address
+                );
+                let warning = Diagnostic::warning(message).code("uncut-provider").at(&provider.span(), "");
+                warnings.push(warning.help(
+                    "its users belong in a later layer; take them out of any module that configures it",
+                ));
+            }
+        }
+    }
+    warnings
+}
+
+pub fn listed(mut names: Vec<String>) -> String {
+    let more = names.len().saturating_sub(MOST_LISTED);
+    names.truncate(MOST_LISTED);
+    names.extend((more > 0).then(|| format!("and {more} more")));
+    names.join("\n")
+}

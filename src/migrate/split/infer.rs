@@ -1,0 +1,336 @@
+//! Works out the shape of a crossing value from the source, following it through locals and modules.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap};
+
+use super::code::Code;
+use super::crossing::Export;
+use super::monolith::{Kind, Role, address_in, cannot_cut, steps_within};
+use super::schema::{Schemas, sounds_secret};
+use super::shape::{Marks, Shape};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::shown;
+use crate::base::types::{Field, Type};
+use crate::base::value::Data;
+use crate::hcl::{Block, Body, Call, Expr, ExprKind, Reference, Step, StepKind};
+
+/// A value that comes down a longer chain than this is guessed at, to spare the stack.
+const DEEPEST_CHAIN: usize = 300;
+
+pub struct Inference<'a> {
+    root: &'a Code,
+    schemas: &'a Schemas,
+    /// By the path of module calls and the expression.
+    known: RefCell<HashMap<(String, *const Expr), Shape>>,
+    depth: Cell<usize>,
+}
+
+/// A module as one call sees it.
+struct Frame<'a> {
+    code: &'a Code,
+    path: String,
+    caller: Option<(&'a Frame<'a>, &'a Block)>,
+}
+
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    frame: &'a Frame<'a>,
+    /// The block whose `each` is in reach.
+    block: Option<&'a Block>,
+    bound: &'a [(&'a str, Shape)],
+}
+
+impl<'a> Inference<'a> {
+    pub fn new(root: &'a Code, schemas: &'a Schemas) -> Self {
+        Self { root, schemas, known: RefCell::default(), depth: Cell::new(0) }
+    }
+
+    pub fn shape(&self, export: &Export) -> Result<Shape, Diagnostic> {
+        let frame = Frame { code: self.root, path: String::new(), caller: None };
+        let mut shape = match export.target.local {
+            Some(local) => self.defined(&frame, None, &local.value),
+            None => self.instance(&frame, export.target.block, export.path),
+        };
+        if !shape.is_guess {
+            return Ok(shape);
+        }
+        if export.path.is_empty() && export.target.kind != Kind::Local {
+            let (item, used) = export.users[0];
+            return Err(cannot_cut(format!(
+                "the whole of `{}` crosses, and may hold secrets",
+                export.target.address
+            ))
+            .at(
+                &item.file.span(&used.reference.range),
+                "only its provider or module can tell which parts are sensitive",
+            )
+            .help(format!(
+                "run `init` in {} and split again, or refer to single attributes",
+                shown(&self.root.dir())
+            )));
+        }
+        // The way a value is used can settle what its provider was not there to say.
+        let shown_by = |sensitive: bool| {
+            export
+                .users
+                .iter()
+                .any(|(item, _)| item.kind == Kind::Output && is_sensitive(item.block) == sensitive)
+        };
+        let declared_secret =
+            self.root.blocks("output").filter(|output| is_sensitive(output)).any(|output| {
+                let reference = output.body.value("value").and_then(Expr::as_reference);
+                reference.is_some_and(|reference| {
+                    let names = steps_within(&reference).iter().map(Step::name);
+                    address_in(&reference).as_ref() == Some(&export.target.address)
+                        && names.eq(export.path.iter().map(Step::name))
+                })
+            });
+        let only_configures = export.users.iter().all(|(item, _)| item.kind == Kind::Provider);
+        if shown_by(false) || export.users.iter().any(|(_, used)| used.role == Role::Keys) {
+            shape.marks = Marks::None;
+        } else if declared_secret || (only_configures && export.target.kind == Kind::Module) {
+            shape.marks = Marks::All;
+        }
+        Ok(shape)
+    }
+
+    /// The shape of an argument or a local, worked out once.
+    fn defined(&self, frame: &Frame, block: Option<&Block>, expr: &Expr) -> Shape {
+        let key = (frame.path.clone(), std::ptr::from_ref(expr));
+        if let Some(shape) = self.known.borrow().get(&key) {
+            return shape.clone();
+        }
+        // What a circular definition finds.
+        self.known.borrow_mut().insert(key.clone(), Shape::default());
+        let shape = self.expression(Scope { frame, block, bound: &[] }, expr);
+        self.known.borrow_mut().insert(key, shape.clone());
+        shape
+    }
+
+    fn expression(&self, scope: Scope, expr: &Expr) -> Shape {
+        if self.depth.get() >= DEEPEST_CHAIN {
+            return Shape { is_guess: true, ..Shape::default() };
+        }
+        self.depth.update(|depth| depth + 1);
+        let shape = match expr.as_reference() {
+            Some(reference) => self.reference(scope, &reference),
+            None => self.built(scope, expr.unwrapped()),
+        };
+        self.depth.update(|depth| depth - 1);
+        shape
+    }
+
+    fn built(&self, scope: Scope, expr: &Expr) -> Shape {
+        if let ExprKind::For(each) = &expr.kind {
+            let collection = self.expression(scope, &each.collection);
+            let mut bound = scope.bound.to_vec();
+            let mut names = each.names.iter().rev().map(String::as_str);
+            bound.extend(names.next().map(|name| (name, collection.at(None))));
+            bound.extend(names.map(|name| (name, Shape::default())));
+            let value = self.expression(Scope { bound: &bound, ..scope }, &each.value);
+            let ty = if each.key.is_some() { Type::Object(BTreeMap::new()) } else { Type::Tuple(Vec::new()) };
+            let marks = Marks::each(value.marks).union(Marks::all_if(collection.marks == Marks::All));
+            return Shape { ty, marks, is_guess: value.is_guess };
+        }
+        let parts: Vec<_> = expr.children().into_iter().map(|child| self.expression(scope, child)).collect();
+        let is_guess = parts.iter().any(|part| part.is_guess);
+        let all_marks = || parts.iter().map(|part| part.marks.clone()).fold(Marks::None, Marks::union);
+        let derived = |ty| Shape { ty, marks: Marks::all_if(all_marks().any()), is_guess };
+        match &expr.kind {
+            ExprKind::Literal(Data::String(_)) | ExprKind::Template(_) => derived(Type::String),
+            ExprKind::Literal(Data::Number(_)) | ExprKind::Negate(_) => derived(Type::Number),
+            ExprKind::Literal(Data::Bool(_)) | ExprKind::Not(_) => derived(Type::Bool),
+            ExprKind::Tuple(_) => {
+                let ty = Type::Tuple(parts.iter().map(|part| part.ty.clone()).collect());
+                Shape { ty, marks: Marks::each(all_marks()), is_guess }
+            }
+            ExprKind::Object(entries) => {
+                let values = parts.iter().skip(1).step_by(2).cloned();
+                let names = entries.iter().map(|(key, _)| key.as_str().map(str::to_owned));
+                match names.collect::<Option<Vec<_>>>() {
+                    Some(names) => object(names.into_iter().zip(values).collect()),
+                    None => derived(Type::Object(BTreeMap::new())),
+                }
+            }
+            ExprKind::Traversal(_, steps) => follow(parts[0].clone(), steps),
+            ExprKind::Call(call) => called(call, &parts).unwrap_or_else(|| derived(result_type(call))),
+            _ => derived(Type::Any),
+        }
+    }
+
+    fn reference(&self, scope: Scope, reference: &Reference) -> Shape {
+        let (frame, steps) = (scope.frame, reference.steps);
+        if let Some((_, shape)) = scope.bound.iter().rfind(|(name, _)| *name == reference.root) {
+            return follow(shape.clone(), steps);
+        }
+        let rest = steps_within(reference);
+        let address = address_in(reference).unwrap_or_default();
+        let start = match (reference.root, frame.code.declared(&address)) {
+            ("path" | "terraform", _) => Shape::of(Type::String),
+            ("each", _) if reference.name(0) == Some("value") => {
+                let collection = scope.block.and_then(|block| block.body.value("for_each"));
+                collection.map(|it| self.defined(frame, None, it).at(None)).unwrap_or_default()
+            }
+            (_, None) => Shape::default(),
+            ("local", Some(locals)) => {
+                let value = reference.name(0).and_then(|name| locals.body.value(name));
+                value.map(|value| self.defined(frame, None, value)).unwrap_or_default()
+            }
+            ("var", Some(variable)) => self.variable(frame, variable),
+            (_, Some(block)) => return self.instances(frame, block, rest),
+        };
+        follow(start, rest)
+    }
+
+    fn variable(&self, frame: &Frame, variable: &Block) -> Shape {
+        let given = frame.caller.and_then(|(outer, call)| {
+            Some(self.defined(outer, Some(call), call.body.value(variable.label(0))?))
+        });
+        let mut shape = given.unwrap_or_default();
+        shape.ty = variable
+            .body
+            .value("type")
+            .and_then(Expr::to_type)
+            .filter(|ty| *ty != Type::Any)
+            .unwrap_or(shape.ty);
+        shape.marks = shape.marks.union(Marks::all_if(is_sensitive(variable)));
+        shape
+    }
+
+    fn instances(&self, frame: &Frame, block: &Block, steps: &[Step]) -> Shape {
+        let all = match (block.body.value("count"), block.body.value("for_each")) {
+            (None, None) => return self.instance(frame, block, steps),
+            (Some(_), _) => Type::Tuple(Vec::new()),
+            _ => Type::Object(BTreeMap::new()),
+        };
+        let one = self.instance(frame, block, steps.get(1..).unwrap_or_default());
+        match steps.first().map(|step| &step.kind) {
+            None | Some(StepKind::Splat) => {
+                Shape { ty: all, marks: Marks::each(one.marks), is_guess: one.is_guess }
+            }
+            Some(_) => one,
+        }
+    }
+
+    /// What `steps` lead to in one instance of a resource, data source or module.
+    fn instance(&self, frame: &Frame, block: &Block, steps: &[Step]) -> Shape {
+        let name = steps.first().and_then(Step::name);
+        let start = if block.kind == "module" {
+            self.module(frame, block, name)
+        } else {
+            self.resource(frame, block, name)
+        };
+        let mut shape = follow(start, &steps[usize::from(name.is_some())..]);
+        if shape.is_guess && steps.iter().filter_map(Step::name).any(sounds_secret) {
+            shape.marks = Marks::All;
+        }
+        shape
+    }
+
+    fn module(&self, outer: &Frame, call: &Block, name: Option<&str>) -> Shape {
+        let Some(code) = outer.code.called(call) else { return Shape { is_guess: true, ..Shape::default() } };
+        let frame =
+            Frame { code, path: format!("{}.{}", outer.path, call.label(0)), caller: Some((outer, call)) };
+        let output = |output: &Block| {
+            let shape =
+                output.body.value("value").map(|value| self.defined(&frame, None, value)).unwrap_or_default();
+            if is_sensitive(output) { Shape { marks: Marks::All, is_guess: false, ..shape } } else { shape }
+        };
+        match name {
+            Some(name) => code.declared(&format!("output.{name}")).map(output).unwrap_or_default(),
+            None => object(
+                code.blocks("output").map(|block| (block.label(0).to_owned(), output(block))).collect(),
+            ),
+        }
+    }
+
+    /// An argument that is given a sensitive value stays sensitive as an attribute.
+    fn resource(&self, frame: &Frame, block: &Block, name: Option<&str>) -> Shape {
+        let argument = |name| block.body.value(name).map(|value| self.defined(frame, Some(block), value));
+        match (block.label(0), name) {
+            ("terraform_data", Some("output")) => Shape::of(argument("input").unwrap_or_default().ty),
+            ("terraform_data", Some(name @ ("input" | "triggers_replace"))) => {
+                argument(name).unwrap_or_default()
+            }
+            (ty, _) => {
+                let mut shape = self.schemas.shape(&block.kind, ty, name);
+                let given = self.given(frame, block, &block.body, name);
+                shape.marks = shape.marks.union(if name.is_some() { given.at(name) } else { given });
+                shape
+            }
+        }
+    }
+
+    fn given(&self, frame: &Frame, block: &Block, body: &Body, only: Option<&str>) -> Marks {
+        let is_wanted = |name: &str| {
+            let is_meta = matches!(
+                name,
+                "count" | "for_each" | "depends_on" | "lifecycle" | "provisioner" | "connection"
+            );
+            !is_meta && only.is_none_or(|only| only == name)
+        };
+        let attributes = body.attributes.iter().filter(|attribute| is_wanted(&attribute.name));
+        let attributes =
+            attributes.map(|it| (it.name.clone(), self.defined(frame, Some(block), &it.value).marks));
+        let blocks = body.blocks.iter().filter_map(|nested| {
+            let content = nested.body.blocks_of("content").next().filter(|_| nested.kind == "dynamic");
+            let (name, body) =
+                content.map_or((nested.kind.as_str(), &nested.body), |it| (nested.label(0), &it.body));
+            is_wanted(name).then(|| (name.to_owned(), Marks::each(self.given(frame, block, body, None))))
+        });
+        attributes.chain(blocks).map(|field| Marks::fields([field])).fold(Marks::None, Marks::union)
+    }
+}
+
+fn is_sensitive(block: &Block) -> bool {
+    block.body.value("sensitive").is_some_and(|value| value.literal().to_text().as_deref() == Some("true"))
+}
+
+fn object(fields: Vec<(String, Shape)>) -> Shape {
+    let types =
+        fields.iter().map(|(name, shape)| (name.clone(), Field { ty: shape.ty.clone(), optional: false }));
+    Shape {
+        ty: Type::Object(types.collect()),
+        is_guess: fields.iter().any(|(_, shape)| shape.is_guess),
+        marks: Marks::fields(fields.into_iter().map(|(name, shape)| (name, shape.marks))),
+    }
+}
+
+fn follow(mut shape: Shape, steps: &[Step]) -> Shape {
+    for (index, step) in steps.iter().enumerate() {
+        shape = shape.at(step.name());
+        if matches!(step.kind, StepKind::Splat) {
+            let Shape { marks, is_guess, .. } = follow(shape, &steps[index + 1..]);
+            return Shape { ty: Type::Any, marks: Marks::each(marks), is_guess };
+        }
+    }
+    shape
+}
+
+/// The functions whose result is not simply as sensitive as any part of an argument.
+fn called(call: &Call, arguments: &[Shape]) -> Option<Shape> {
+    let first = arguments.first()?.clone();
+    Some(match call.name.as_str() {
+        "sensitive" => Shape { marks: Marks::All, is_guess: false, ..first },
+        "nonsensitive" if first.marks == Marks::All => Shape::of(first.ty),
+        "length" | "keys" => Shape { marks: Marks::all_if(first.marks == Marks::All), ..Shape::default() },
+        "one" | "element" => first.at(None),
+        "try" if arguments[1..].iter().all(|other| !other.marks.any()) => Shape { ty: Type::Any, ..first },
+        "values" if first.marks != Marks::All => {
+            Shape { ty: Type::Any, marks: Marks::each(first.marks.at(None)), ..first }
+        }
+        _ => return None,
+    })
+}
+
+fn result_type(call: &Call) -> Type {
+    match call.name.as_str() {
+        "toset" | "setunion" | "setintersection" | "setsubtract" | "fileset" => Type::Set(Box::default()),
+        "tolist" | "distinct" | "range" => Type::List(Box::default()),
+        "split" | "sort" | "compact" | "formatlist" | "cidrsubnets" => Type::List(Box::new(Type::String)),
+        "tomap" => Type::Map(Box::default()),
+        "tonumber" => Type::Number,
+        "tostring" | "format" | "join" | "jsonencode" | "abspath" | "timestamp" | "uuid" => Type::String,
+        _ => Type::Any,
+    }
+}

@@ -1,0 +1,184 @@
+//! Cuts one root into layers. The unit that moves is a top-level block.
+
+mod assets;
+mod backend;
+mod chosen;
+mod code;
+mod crossing;
+mod custom_resources;
+mod explain;
+mod infer;
+mod layout;
+mod manifest;
+mod monolith;
+mod paths;
+mod providers;
+mod render;
+mod request;
+mod schema;
+mod shape;
+mod stages;
+mod state;
+mod text;
+mod tree;
+
+use std::collections::BTreeMap;
+
+pub use request::Request;
+
+use super::Runner;
+use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
+use crate::base::paths::shown;
+use crate::base::types::Type;
+use crate::base::value::Data;
+use crate::inspect::{Root, VarFile};
+use crate::manifest::FILE_NAME;
+use crate::report::{self, count};
+use assets::Inventory;
+use code::Code;
+use infer::Inference;
+use layout::Layout;
+use monolith::Monolith;
+use schema::Schemas;
+use shape::Shape;
+use tree::Tree;
+
+struct Split<'a> {
+    request: &'a Request,
+    root: &'a Root,
+    layout: Layout<'a>,
+    inventory: Inventory,
+    /// What the backend files set.
+    backend_settings: BTreeMap<String, Data>,
+}
+
+/// Gives the exit code.
+pub async fn run(request: &Request) -> Result<u8> {
+    let root = Root::read(&request.dir, request.flavor())?;
+    let code = Code::of(&root)?;
+    let monolith = Monolith::read(&code)?;
+    let placement = match &request.layers[..] {
+        [] => stages::place(&monolith)?,
+        flags => chosen::place(&monolith, flags)?,
+    };
+    let split = Split {
+        request,
+        root: &root,
+        layout: Layout::new(&monolith, placement)?,
+        inventory: Inventory::of(&request.dir, &request.into),
+        backend_settings: request.backend_files.iter().flat_map(|path| VarFile::read(path).values).collect(),
+    };
+    if request.move_state {
+        let runner = split.runner().await?;
+        runner.conclude(state::move_state(&split, &runner).await)
+    } else {
+        split.write_code().await
+    }
+}
+
+impl Split<'_> {
+    async fn write_code(&self) -> Result<u8> {
+        let mut shapes = self.infer(&Schemas::default());
+        if self.wants_schemas(&shapes) {
+            let runner = self.runner().await?;
+            match Schemas::of_installed(&self.request.installed_providers(), &runner).await {
+                Ok(schemas) => shapes = self.infer(&schemas),
+                Err(error) => return runner.conclude(Err(error)),
+            }
+        }
+        let shapes = shapes?;
+        let tree = self.tree(&shapes)?;
+        let into = &self.request.into;
+        // The same split again changes nothing, and is no error.
+        if !tree.0.iter().all(|(path, entry)| entry.is_at(&into.join(path))) {
+            self.write_new(&tree)?;
+        }
+        self.announce(&shapes, &tree)?;
+        let has_state = self.root.backend.is_some() || self.request.dir.join("terraform.tfstate").exists();
+        report::print(&match has_state {
+            true => "The layers have no state. If the root has been applied, add --move-state before you apply them.\n".to_owned(),
+            false => format!("Next: stackctl -C {} plan\n", super::shell_word(&shown(into))),
+        })?;
+        Ok(0)
+    }
+
+    async fn runner(&self) -> Result<Runner> {
+        Runner::start(self.request.engine(), &self.request.dir, self.request.verbose).await
+    }
+
+    fn wants_schemas(&self, shapes: &Result<Vec<Shape>>) -> bool {
+        let is_open = |shape: &Shape| shape.is_guess || shape.ty == Type::Any;
+        !shapes.as_ref().is_ok_and(|shapes| !shapes.iter().any(is_open))
+            && self.request.installed_providers().is_dir()
+    }
+
+    /// One for each export.
+    fn infer(&self, schemas: &Schemas) -> Result<Vec<Shape>> {
+        let inference = Inference::new(self.layout.monolith.code, schemas);
+        let shapes: Vec<_> = self.layout.exports.list.iter().map(|export| inference.shape(export)).collect();
+        Error::unless_empty(shapes.iter().filter_map(|shape| shape.clone().err()).collect())?;
+        Ok(shapes.into_iter().flatten().collect())
+    }
+
+    fn tree(&self, shapes: &[Shape]) -> Result<Tree> {
+        let layers = self.layout.layers.iter().enumerate();
+        let rendered = layers.map(|(index, it)| {
+            render::layer(self, &self.layout, index, shapes, &self.request.into.join(&it.name))
+        });
+        let rendered = rendered.collect::<Result<Vec<_>>>()?;
+        let mut tree = Tree::default();
+        *tree.text(FILE_NAME) = manifest::write(self, &rendered);
+        // Var files and local states that were kept out of git must stay out.
+        if let Some(ignored) = Some(self.request.dir.join(".gitignore")).filter(|path| path.is_file()) {
+            tree.copy(".gitignore", ignored);
+        }
+        let mut named = Vec::new();
+        for (layer, rendered) in self.layout.layers.iter().zip(rendered) {
+            let files = rendered.tree.0.into_iter();
+            tree.0.extend(files.map(|(path, entry)| (std::path::Path::new(&layer.name).join(path), entry)));
+            named.push((layer.name.as_str(), rendered.named));
+        }
+        assets::refuse_shared_files(&self.inventory, &named)?;
+        Ok(tree)
+    }
+
+    /// Writes the whole stack or none of it.
+    fn write_new(&self, tree: &Tree) -> Result<()> {
+        let into = &self.request.into;
+        let creating = || format!("cannot create {}", shown(into));
+        if into.read_dir().is_ok_and(|mut entries| entries.next().is_some()) || into.is_file() {
+            return Err(self.occupied().into());
+        }
+        let parent = into.parent().unwrap_or(into);
+        std::fs::create_dir_all(parent).context(creating)?;
+        let draft = tempfile::Builder::new().prefix(".stackctl-").tempdir_in(parent).context(creating)?;
+        let stack = draft.path().join("stack");
+        tree.write(&stack)?;
+        if !into.exists() {
+            return std::fs::rename(stack, into).context(creating);
+        }
+        // An empty folder may be someone's working directory, so it is filled and not replaced.
+        let mut entries = stack.read_dir().context(creating)?.flatten();
+        entries.try_for_each(|entry| {
+            std::fs::rename(entry.path(), into.join(entry.file_name())).context(creating)
+        })
+    }
+
+    fn occupied(&self) -> Diagnostic {
+        Diagnostic::error(format!(
+            "`{}` is not empty, and nothing in it is overwritten",
+            shown(&self.request.into)
+        ))
+        .help("give `--into` a new folder")
+    }
+
+    fn announce(&self, shapes: &[Shape], tree: &Tree) -> Result<()> {
+        report::print_diagnostics(&explain::warnings(self, shapes, tree));
+        let placement = if self.request.quiet { String::new() } else { explain::placement(self) };
+        let layers = count(self.layout.layers.len(), "layer");
+        report::print(&format!(
+            "{placement}Wrote {layers} to {}.\n",
+            report::clean(&shown(&self.request.into))
+        ))
+    }
+}

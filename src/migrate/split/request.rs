@@ -1,0 +1,73 @@
+//! What the user asked of `split`.
+
+use std::path::{Path, PathBuf};
+
+use path_clean::PathClean;
+
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::paths::shown;
+use crate::inspect::{Flavor, VarFile};
+use crate::migrate::{is_opentofu_root, names_opentofu};
+use crate::stack::Options;
+
+pub struct Request {
+    pub dir: PathBuf,
+    pub into: PathBuf,
+    /// Each is `NAME=ADDRESS,...`.
+    pub layers: Vec<String>,
+    pub var_files: Vec<PathBuf>,
+    pub backend_files: Vec<PathBuf>,
+    /// Empty until it is resolved, for the one that the root has selected.
+    pub workspace: String,
+    pub move_state: bool,
+    pub auto_approve: bool,
+    pub options: Options,
+    pub quiet: bool,
+    pub verbose: bool,
+}
+
+impl Request {
+    /// Makes every path canonical, and settles the workspace.
+    pub fn resolve(mut self) -> Result<Self> {
+        let real = |path: &Path| path.canonicalize().context(|| format!("cannot read `{}`", path.display()));
+        self.dir = real(&self.dir)?;
+        for path in self.var_files.iter_mut().chain(&mut self.backend_files) {
+            *path = real(path)?;
+            if let Some(found) = VarFile::read(path).unreadable {
+                return Err(Diagnostic { notes: found.notes, ..Diagnostic::error(found.message) }.into());
+            }
+        }
+        let into = std::path::absolute(&self.into).context(|| "`--into` needs a folder".to_owned())?;
+        let existing = into
+            .ancestors()
+            .find_map(|part| Some(part.canonicalize().ok()?.join(into.strip_prefix(part).ok()?)));
+        self.into = existing.unwrap_or(into.clone()).clean();
+        if self.dir.starts_with(&self.into) {
+            let error =
+                Diagnostic::error(format!("`{}` holds the root that is to be split", shown(&self.into)));
+            return Err(error.help("give `--into` a new folder").into());
+        }
+        if self.workspace.is_empty() {
+            let selected = || std::fs::read_to_string(self.dir.join(".terraform/environment")).ok();
+            let named = std::env::var("TF_WORKSPACE").ok().filter(|name| !name.is_empty()).or_else(selected);
+            self.workspace = named.map_or("default".to_owned(), |name| name.trim().to_owned());
+        }
+        Ok(self)
+    }
+
+    pub fn is_for_opentofu(&self) -> bool {
+        self.options.engine.as_deref().map_or_else(|| is_opentofu_root(&self.dir), names_opentofu)
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        if self.is_for_opentofu() { Flavor::OpenTofu } else { Flavor::Terraform }
+    }
+
+    pub fn engine(&self) -> Option<&str> {
+        self.options.engine.as_deref().or(self.is_for_opentofu().then_some("tofu"))
+    }
+
+    pub fn installed_providers(&self) -> PathBuf {
+        self.dir.join(".terraform/providers")
+    }
+}

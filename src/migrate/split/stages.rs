@@ -1,0 +1,176 @@
+//! Finds the cuts: each block goes in the first layer in which it can be planned.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::custom_resources;
+use super::layout::{Home, Placement};
+use super::monolith::{ItemId, Kind, Monolith};
+use crate::base::diagnostic::{Diagnostic, Result};
+
+const KUBERNETES_PROVIDERS: [&str; 4] = ["kubernetes", "helm", "kubectl", "kustomization"];
+
+/// One item needs another. With a reason, the other must be applied before this one is planned.
+struct Edge {
+    to: ItemId,
+    cut: Option<String>,
+}
+
+pub fn place(monolith: &Monolith) -> Result<Placement> {
+    let edges = edges(monolith);
+    let pairs = edges.iter().enumerate().flat_map(|(id, edges)| edges.iter().map(move |edge| (id, edge.to)));
+    let groups = monolith.in_order(pairs);
+    let mut homes = earliest(monolith, &edges, &groups);
+    keep_files_together(monolith, &edges, &groups, &mut homes);
+
+    let used: BTreeSet<_> = monolith.edges().map(|(_, to)| to).collect();
+    let mut homes: BTreeMap<_, _> = homes.into_iter().enumerate().collect();
+    homes.retain(|id, _| match monolith.items[*id].kind {
+        Kind::Output | Kind::Check => true,
+        Kind::Data | Kind::Ephemeral => !used.contains(id),
+        kind => kind.owns_state(),
+    });
+    let owned = homes.iter().filter(|(id, _)| monolith.items[**id].kind.owns_state());
+    let first = owned.map(|(_, home)| home.layer).min().unwrap_or(usize::MAX);
+    let stages: BTreeSet<_> = homes.values().map(|home| home.layer.max(first)).collect();
+    if stages.len() < 2 {
+        return Err(Diagnostic::error("this root has no cut that it needs")
+            .code("nothing-to-cut")
+            .note(
+                "no block waits for a provider that is configured from another block, or for a CRD made here",
+            )
+            .help("choose the layers yourself, with `--layer NAME=ADDRESS,...`")
+            .into());
+    }
+    homes.values_mut().for_each(|home| home.layer = stages.range(..home.layer).count());
+    Ok(Placement { names: names(monolith, &homes, stages.len()), homes })
+}
+
+fn edges(monolith: &Monolith) -> Vec<Vec<Edge>> {
+    let waits: BTreeMap<_, _> =
+        monolith.of_kind(Kind::Provider).map(|(id, _)| (id, waits_for(monolith, id))).collect();
+    let mut edges: Vec<Vec<Edge>> = Vec::new();
+    for (id, item) in monolith.items.iter().enumerate() {
+        let mut own: Vec<_> = item.uses.iter().map(|used| Edge { to: used.target, cut: None }).collect();
+        for (verb, providers) in [("uses", &item.providers.blocks), ("may use", &item.providers.maybe)] {
+            own.extend(providers.iter().map(|&to| {
+                let name = monolith.items[to].address.trim_start_matches("provider.");
+                let cut =
+                    waits[&to].map(|source| format!("{verb} provider `{name}`, configured from `{source}`"));
+                Edge { to, cut }
+            }));
+        }
+        if monolith
+            .code
+            .called(item.block)
+            .is_some_and(|code| code.blocks("provider").any(|it| !it.references().is_empty()))
+        {
+            own.extend(monolith.sources(id).into_iter().map(|to| {
+                let cut =
+                    format!("has a provider block of its own, and is given `{}`", monolith.items[to].address);
+                Edge { to, cut: Some(cut) }
+            }));
+        }
+        edges.push(own);
+    }
+    for (id, import) in monolith.of_kind(Kind::Import) {
+        let to = import.argument("to").and_then(|to| to.as_reference()).and_then(|to| monolith.target(&to));
+        if let Some(imported) = to {
+            edges[imported].push(Edge { to: id, cut: None });
+        }
+    }
+    for (id, to, cut) in custom_resources::waits(monolith) {
+        edges[id].push(Edge { to, cut: Some(cut) });
+    }
+    edges
+}
+
+/// A resource, module or data source that a provider is configured from.
+fn waits_for<'a>(monolith: &'a Monolith, provider: ItemId) -> Option<&'a str> {
+    let sources = monolith.sources(provider);
+    let written_first =
+        monolith.items[provider].uses.iter().map(|used| used.target).find(|id| sources.contains(id));
+    let data = || monolith.ancestors(provider).into_iter().find(|&id| monolith.items[id].kind == Kind::Data);
+    written_first.or(sources.first().copied()).or_else(data).map(|id| monolith.items[id].address.as_str())
+}
+
+fn earliest(monolith: &Monolith, edges: &[Vec<Edge>], groups: &[Vec<ItemId>]) -> Vec<Home> {
+    let start = Home { layer: 0, why: "waits for nothing".to_owned() };
+    let mut homes = vec![start.clone(); edges.len()];
+    for group in groups {
+        let members: BTreeSet<_> = group.iter().collect();
+        let mut home = start.clone();
+        let mut leaving: Vec<_> =
+            group.iter().flat_map(|&id| &edges[id]).filter(|edge| !members.contains(&edge.to)).collect();
+        // Of two reasons for the same layer, a cut of its own says more.
+        leaving.sort_by_key(|edge| edge.cut.is_none());
+        for edge in leaving {
+            let layer = homes[edge.to].layer + usize::from(edge.cut.is_some());
+            if layer > home.layer {
+                let why = edge
+                    .cut
+                    .clone()
+                    .unwrap_or_else(|| format!("refers to `{}`", monolith.items[edge.to].address));
+                home = Home { layer, why };
+            }
+        }
+        group.iter().for_each(|&id| homes[id] = home.clone());
+    }
+    homes
+}
+
+/// People group blocks in files for a reason. Past the first cut, a block that is free to wait
+/// joins the last of its file.
+fn keep_files_together(monolith: &Monolith, edges: &[Vec<Edge>], groups: &[Vec<ItemId>], homes: &mut [Home]) {
+    let mut last = BTreeMap::new();
+    for (item, home) in monolith.items.iter().zip(&*homes).filter(|(item, _)| item.kind.owns_state()) {
+        let layer = last.entry(item.file.path()).or_insert(0);
+        *layer = home.layer.max(*layer);
+    }
+    let mut ceilings = vec![usize::MAX; edges.len()];
+    for group in groups.iter().rev() {
+        let ceiling = group.iter().map(|&id| ceilings[id]).min().unwrap_or(0);
+        let mut stands_at = ceiling;
+        for &id in group.iter().filter(|&&id| monolith.items[id].kind.owns_state()) {
+            let path = monolith.items[id].file.path();
+            let is_free = group.len() == 1 && !path.ends_with("main.tf") && last[path] <= ceiling;
+            if is_free && (1..last[path]).contains(&homes[id].layer) {
+                let file = path.file_name().unwrap_or_default().display();
+                homes[id] = Home { layer: last[path], why: format!("stays with the rest of {file}") };
+            }
+            stands_at = homes[id].layer;
+        }
+        for edge in group.iter().flat_map(|&id| &edges[id]) {
+            ceilings[edge.to] =
+                ceilings[edge.to].min(stands_at.saturating_sub(usize::from(edge.cut.is_some())));
+        }
+    }
+    // Outputs and checks follow what has moved.
+    for &id in groups.iter().flatten().filter(|&&id| !monolith.items[id].kind.owns_state()) {
+        for edge in edges[id].iter().filter(|edge| edge.cut.is_none()) {
+            homes[id].layer = homes[id].layer.max(homes[edge.to].layer);
+        }
+    }
+}
+
+/// `infra`, then `k8s` and `apps` on a cluster, or else the provider that a layer waited for.
+fn names(monolith: &Monolith, homes: &BTreeMap<ItemId, Home>, count: usize) -> Vec<String> {
+    let mut names = vec!["infra".to_owned()];
+    for layer in 1..count {
+        let items = homes
+            .iter()
+            .filter(|(_, home)| home.layer == layer)
+            .map(|(id, _)| &monolith.items[*id].providers);
+        let providers: BTreeSet<_> = items.flat_map(|needs| needs.blocks.union(&needs.maybe)).collect();
+        let waiting = providers.into_iter().filter(|&&id| waits_for(monolith, id).is_some());
+        let waiting: Vec<_> = waiting.map(|&id| monolith.items[id].block.label(0)).collect();
+        let mut wanted = match waiting.first() {
+            Some(&name) if !waiting.iter().any(|name| KUBERNETES_PROVIDERS.contains(name)) => vec![name],
+            _ => vec!["k8s", "apps"],
+        };
+        wanted.retain(|name| crate::manifest::is_layer_name(name));
+        let numbered = format!("{}-{}", wanted.last().unwrap_or(&"layer"), layer + 1);
+        let free = wanted.into_iter().find(|name| !names.iter().any(|taken| taken == name));
+        names.push(free.map_or(numbered, str::to_owned));
+    }
+    names
+}

@@ -1,0 +1,289 @@
+//! Moves a root's state into its layers. Each resource is in some backend's state at every moment,
+//! and each step looks at what is there before it acts, so a stopped move is simply run again.
+
+mod old_root;
+mod pieces;
+mod site;
+mod snapshot;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Split;
+use super::explain::listed;
+use super::schema::Schemas;
+use super::shape::Shape;
+use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
+use crate::base::paths::shown;
+use crate::base::private;
+use crate::engine::state::State;
+use crate::manifest::{FILE_NAME, Manifest};
+use crate::migrate::{Runner, shell_word};
+use crate::report::{self, clean, count};
+use crate::stack::Stack;
+use crate::store::{Scratch, Store, open_lock_file};
+use old_root::OldRoot;
+use pieces::Piece;
+use site::{Settled, Site};
+use snapshot::{Forwarding, Snapshot};
+
+struct Move<'a> {
+    split: &'a Split<'a>,
+    runner: &'a Runner,
+    scratch: Scratch,
+    /// Providers are downloaded once, for all the roots that a move initialises.
+    plugin_cache: tempfile::TempDir,
+    backups: PathBuf,
+}
+
+pub async fn move_state(split: &Split<'_>, runner: &Runner) -> Result<u8> {
+    let into = &split.request.into;
+    let is_ours = |entry: std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        name.starts_with('.') || split.layout.layers.iter().any(|layer| layer.name == name)
+    };
+    let was_begun =
+        into.join(".stackctl/split").exists() && into.read_dir().is_ok_and(|it| it.flatten().all(is_ours));
+    let is_new = !into.exists() || into.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    if !is_new && !was_begun && !into.join(FILE_NAME).exists() {
+        return Err(split.occupied().into());
+    }
+    // What cannot be cut is refused before any engine starts, whatever the values turn out to be.
+    split.tree(&vec![Shape::default(); split.layout.exports.list.len()])?;
+
+    let store = Store::open(into, &into.join(FILE_NAME), split.request.options.environment.as_deref())?;
+    let backups = into.join(".stackctl/split");
+    private::create_dir(&backups)?;
+    let lock = open_lock_file(&backups.join("lock"))?;
+    lock.try_lock()
+        .map_err(|_| Diagnostic::error(format!("another split into `{}` is running", shown(into))))?;
+    let scratch = store.scratch()?;
+    let result = Move { split, runner, plugin_cache: scratch.folder()?, scratch, backups }.run().await;
+    if is_new && !into.join(FILE_NAME).exists() {
+        let _ = std::fs::remove_dir_all(into.join(".stackctl")).and_then(|()| std::fs::remove_dir(into));
+    }
+    result
+}
+
+impl Move<'_> {
+    async fn run(&self) -> Result<u8> {
+        let request = self.split.request;
+        self.runner.hide(self.split.root.sensitive_settings(&request.var_files));
+        self.progress("reading the root's state");
+        let old = OldRoot::open(self).await?;
+        let before = old.pull().await?;
+        if let Some(forwarding) = before.forwarding()? {
+            return self.already_moved(&forwarding);
+        }
+        if before.state.objects.is_empty() {
+            return Err(Diagnostic::error(format!(
+                "the state of `{}` holds no resource",
+                shown(&request.dir)
+            ))
+            .note(format!("the workspace is `{}`", request.workspace))
+            .help("name the state with `--workspace` or `--backend-file`, or split without `--move-state`")
+            .into());
+        }
+        let backup = before.save(&self.backups, "root")?;
+        self.write_code(&old).await?;
+        let stack = self.stack()?;
+        let pieces = pieces::cut(self, &stack, &before).await?;
+        let proven = self.prove(&stack, &pieces).await?;
+        let sites = self.destinations(&stack, &proven, &before).await?;
+        self.approve(&stack, &pieces, &backup).await?;
+
+        let handed_over = async {
+            old.ensure_unchanged(&before).await?;
+            let mut settled = Settled::default();
+            for ((id, site), piece) in stack.ids().zip(&sites).zip(&pieces) {
+                self.progress(&format!("{}: writing its state and outputs", stack[id].name));
+                site.receive(piece, &settled).await.map(|outputs| settled.insert(id, outputs))?;
+            }
+            old.ensure_unchanged(&before).await?;
+            old.retire(&before, &Forwarding::new(&request.into, &backup)).await
+        };
+        handed_over.await.map_err(|error| {
+            let unfinished = Diagnostic::error("the move is not finished, and nothing is lost")
+                .note(format!("the root's state as it was is in {}", shown(&backup)))
+                .help("apply neither the root nor the stack, and run the same command again");
+            Error([error.0, vec![unfinished]].concat())
+        })?;
+        let moved = count(before.state.objects.len(), "resource");
+        report::print(&format!("\nMoved {moved}. {}", self.way_back(&backup)))?;
+        Ok(0)
+    }
+
+    /// Writes the stack. A file that the user has edited since a plain `split` is theirs, and stays.
+    async fn write_code(&self, old: &OldRoot<'_>) -> Result<()> {
+        let (split, into) = (self.split, &self.split.request.into);
+        let mut inferred = split.infer(&Schemas::default());
+        let mut earlier =
+            Vec::from_iter(inferred.as_ref().ok().map(|shapes| split.tree(shapes)).transpose()?);
+        if split.wants_schemas(&inferred) && into.join(FILE_NAME).exists() {
+            inferred =
+                split.infer(&Schemas::of_installed(&split.request.installed_providers(), self.runner).await?);
+            earlier.extend(inferred.as_ref().ok().map(|shapes| split.tree(shapes)).transpose()?);
+        }
+        let shapes = old.observe(&inferred.unwrap_or_default()).await?;
+        let tree = split.tree(&shapes)?;
+        if into.join(FILE_NAME).exists() {
+            let manifest = Manifest::load(Some(&into.join(FILE_NAME)))?;
+            let has = |name: &String| manifest.layers.iter().any(|(layer, _)| layer == name);
+            if let Some(layer) = split.layout.layers.iter().find(|layer| !has(&layer.name)) {
+                return Err(split
+                    .occupied()
+                    .note(format!("its stack has no layer `{}`, so it is another split", layer.name))
+                    .into());
+            }
+        }
+        let mut kept = Vec::new();
+        for (path, entry) in tree.0.iter().filter(|(path, entry)| !entry.is_at(&into.join(path))) {
+            let target = into.join(path);
+            let is_untouched = earlier.iter().filter_map(|tree| tree.0.get(path)).any(|it| it.is_at(&target));
+            if is_untouched || !target.exists() {
+                entry.write(&target)?
+            } else {
+                kept.push(path.display().to_string())
+            }
+        }
+        split.announce(&shapes, &tree)?;
+        if !kept.is_empty() {
+            self.progress(&format!("keeping what has been edited: {}", clean(&kept.join(", "))));
+        }
+        Ok(())
+    }
+
+    fn stack(&self) -> Result<Stack> {
+        let request = self.split.request;
+        let manifest = Manifest::load(Some(&request.into.join(FILE_NAME)))?;
+        let stack = Stack::build(&manifest, &request.options)?;
+        let mut found = crate::check::before_run(&manifest, &stack, &Vec::from_iter(stack.ids()));
+        found.retain(Diagnostic::is_error);
+        for layer in &stack.layers {
+            let workspace = &layer.settings()?.workspace;
+            let problem = if *workspace != request.workspace {
+                format!("has workspace `{workspace}`, and the state to move is in `{}`", request.workspace)
+            } else if layer.read_only || layer.removed || layer.env_command.is_some() {
+                "is `read_only` or `removed`, or has an `env_command`".to_owned()
+            } else {
+                continue;
+            };
+            let error = Diagnostic::error(format!("layer `{}` {problem}", layer.name)).at(&layer.span, "");
+            found.push(error.help("change that for as long as the move takes"));
+        }
+        Error::unless_empty(found).map(|()| stack)
+    }
+
+    async fn prove(&self, stack: &Stack, pieces: &[Piece]) -> Result<Settled> {
+        let mut settled = Settled::default();
+        for (id, piece) in stack.ids().zip(pieces) {
+            self.progress(&format!("{}: planning on a copy of its state", stack[id].name));
+            let proven =
+                async { Site::rehearsal(self, &stack[id], &settled).await?.receive(piece, &settled).await };
+            let outputs = proven.await.map_err(|mut error| {
+                let note = format!(
+                    "this was a trial of `{}` on a copy, and no state has been changed",
+                    stack[id].name
+                );
+                error.0.iter_mut().take(1).for_each(|found| found.notes.push(note.clone()));
+                error
+            })?;
+            settled.insert(id, outputs);
+        }
+        Ok(settled)
+    }
+
+    /// Opens each layer's own backend. It may hold nothing but what an earlier try put there.
+    async fn destinations<'a>(
+        &'a self,
+        stack: &'a Stack,
+        proven: &Settled,
+        before: &Snapshot,
+    ) -> Result<Vec<Site<'a>>> {
+        let backups = self.backups.read_dir().context(|| format!("cannot read {}", shown(&self.backups)))?;
+        let backups =
+            backups.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with("root-"));
+        let states = backups.filter_map(|entry| State::from_file(&entry.path()).ok()?);
+        let ours: BTreeSet<_> = states.flat_map(|state| state.objects).collect();
+        let lineage = |snapshot: &Snapshot| snapshot.state.mark.as_ref().map(|mark| mark.lineage.clone());
+        let mut sites = Vec::new();
+        for layer in &stack.layers {
+            let site = Site::in_place(self, layer, proven).await?;
+            let found = site.pull().await?;
+            let place = &layer.settings()?.location.identity;
+            let refusal = |message: String| {
+                Diagnostic::error(message).at(&layer.span, "").help("give the layer's backend another place")
+            };
+            if lineage(&found) == lineage(before) {
+                return Err(refusal(format!(
+                    "the state of `{}`, {place}, is that of the root itself",
+                    layer.name
+                ))
+                .into());
+            }
+            let foreign = found.state.objects.clone().into_iter().filter(|object| !ours.contains(object));
+            let foreign: Vec<_> = foreign.map(|(address, _)| address).collect();
+            if !foreign.is_empty() {
+                let message = format!(
+                    "the state of `{}`, {place}, holds resources that are not the root's",
+                    layer.name
+                );
+                return Err(refusal(message).note(listed(foreign)).into());
+            }
+            if !found.state.is_empty() {
+                found.save(&self.backups, &format!("layer-{}", layer.family()))?;
+            }
+            sites.push(site);
+        }
+        Ok(sites)
+    }
+
+    async fn approve(&self, stack: &Stack, pieces: &[Piece], backup: &Path) -> Result<()> {
+        let mut text =
+            "\nEvery resource lands in one layer, and no layer plans a change to one.\n".to_owned();
+        let width = stack.layers.iter().map(|layer| layer.name.len()).max().unwrap_or(0);
+        for (layer, piece) in stack.layers.iter().zip(pieces) {
+            let (resources, place) =
+                (count(piece.objects.len(), "resource"), &layer.settings()?.location.identity);
+            text += &format!("  {:width$}  {resources} to {}\n", layer.name, clean(place));
+        }
+        report::print(&format!("{text}The backup is {}.\n", clean(&shown(backup))))?;
+        let question = "\nMove the state, and stop the root from running? Only `yes` goes ahead: ";
+        if self.split.request.auto_approve || self.runner.ask(question).await {
+            return Ok(());
+        }
+        Err(Diagnostic::error("the move was not approved, and no state has been changed").into())
+    }
+
+    fn already_moved(&self, forwarding: &Forwarding) -> Result<u8> {
+        let request = self.split.request;
+        let way_back = self.way_back(&forwarding.backup);
+        if forwarding.into == request.into && request.into.join(FILE_NAME).exists() {
+            report::print(&format!("The state has been moved already. {way_back}"))?;
+            return Ok(0);
+        }
+        let message =
+            format!("the state of `{}` has been moved to `{}`", shown(&request.dir), shown(&forwarding.into));
+        Err(Diagnostic::error(message).note(way_back.trim_end()).into())
+    }
+
+    fn way_back(&self, backup: &Path) -> String {
+        let request = self.split.request;
+        let workspace = Some(&request.workspace).filter(|name| *name != "default");
+        let workspace =
+            workspace.map(|name| format!("TF_WORKSPACE={} ", shell_word(name))).unwrap_or_default();
+        let (dir, backup) = (shell_word(&shown(&request.dir)), shell_word(&backup.display().to_string()));
+        format!(
+            "The old root now refuses to plan.\n\
+             To go back, before the stack has changed anything, run this and stop using the stack (do not destroy it):\n  \
+             {workspace}{} -chdir={dir} state push -force {backup}\n",
+            self.runner.engine.command_name(),
+        )
+    }
+
+    fn progress(&self, text: &str) {
+        if !self.split.request.quiet {
+            report::note(&format!("{text}\n"));
+        }
+    }
+}

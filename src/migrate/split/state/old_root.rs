@@ -1,0 +1,138 @@
+//! Reaches the root's state through a copy of its code, since `init` writes in the folder it runs in.
+
+use std::ffi::OsString;
+
+use tempfile::TempDir;
+
+use super::Move;
+use super::site::{Stage, read_plan};
+use super::snapshot::{Forwarding, Snapshot};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::private;
+use crate::base::types::Type;
+use crate::base::value::Data;
+use crate::engine::{Session, flag};
+use crate::migrate::split::crossing::Form;
+use crate::migrate::split::layout::Layout;
+use crate::migrate::split::render;
+use crate::migrate::split::shape::{Marks, Shape};
+
+const PROBE: &str = "stackctl_probe";
+
+pub struct OldRoot<'a> {
+    moving: &'a Move<'a>,
+    stage: Stage,
+    folder: TempDir,
+    var_files: Vec<OsString>,
+}
+
+impl<'a> OldRoot<'a> {
+    pub async fn open(moving: &'a Move<'a>) -> Result<Self> {
+        let (split, request) = (moving.split, moving.split.request);
+        let stage = Stage::beside(&request.into.join("old.root"))?;
+        let rendered = render::layer(split, &Layout::uncut(split.layout.monolith), 0, &[], &stage.0)?;
+        rendered.tree.write(&stage.0)?;
+        let mut flags: Vec<_> =
+            request.backend_files.iter().map(|path| flag("-backend-config=", path)).collect();
+        if split.root.backend.as_ref().is_none_or(|backend| backend.kind == "local") {
+            let setting = |name: &str, default: &str| {
+                let written = split.root.backend.as_ref().and_then(|backend| backend.settings.get(name));
+                let path = split.backend_settings.get(name).or(written).and_then(Data::to_text);
+                request.dir.join(path.as_deref().unwrap_or(default))
+            };
+            stage.keep_state_at(
+                &setting("path", "terraform.tfstate"),
+                &setting("workspace_dir", "terraform.tfstate.d"),
+            )?;
+            flags.clear();
+        }
+        let var_files = rendered.var_files.iter().map(|path| flag("-var-file=", path)).collect();
+        let old = Self { moving, stage, folder: moving.scratch.folder()?, var_files };
+        old.session().init(&flags).await?;
+        Ok(old)
+    }
+
+    pub async fn pull(&self) -> Result<Snapshot> {
+        Snapshot::pull(&self.session(), self.moving.runner).await
+    }
+
+    /// The exact type and marks of each export, from a plan that is never applied.
+    pub async fn observe(&self, inferred: &[Shape]) -> Result<Vec<Shape>> {
+        let exports = &self.moving.split.layout.exports.list;
+        if exports.is_empty() {
+            return Ok(Vec::new());
+        }
+        let probes = exports.iter().enumerate().map(|(index, export)| {
+            format!(
+                "resource \"terraform_data\" \"{PROBE}_{index}\" {{\n  input = {0}\n}}\n\
+                 output \"{PROBE}_{index}\" {{\n  value = {0}\n  sensitive = true\n}}\n",
+                export.expression
+            )
+        });
+        private::write(&self.stage.0.join(format!("{PROBE}.tf")), probes.collect::<String>())?;
+        let (session, file) = (self.session(), self.folder.path().join("plan"));
+        let flags = [&["-refresh=false".into(), "-lock=false".into()], &self.var_files[..]].concat();
+        session.plan(&file, &flags).await.map_err(|mut error| {
+            let help = "the root must plan as it is: give its values with `--var-file` or `TF_VAR_`";
+            error.0.iter_mut().for_each(|found| _ = found.help.get_or_insert(help.to_owned()));
+            error
+        })?;
+        let plan = read_plan(&session, &file).await?;
+        let changes: std::collections::HashMap<_, _> =
+            plan.resource_changes.iter().map(|it| (&it.address, &it.change)).collect();
+        let observed = exports.iter().enumerate().map(|(index, export)| {
+            let name = format!("{PROBE}_{index}");
+            let marks = changes
+                .get(&format!("terraform_data.{name}"))
+                .map(|it| Marks::from_plan(&it.after_sensitive["input"]));
+            let ty = plan
+                .planned_values
+                .outputs
+                .get(&name)
+                .and_then(|output| output.ty.as_ref())
+                .map(Type::from_json);
+            let inferred = inferred.get(index).cloned().unwrap_or_default();
+            let all = Shape { ty: ty.unwrap_or_default(), marks: marks.unwrap_or_default(), is_guess: false };
+            match export.form {
+                Form::Single if all.ty == Type::Any => Shape { ty: inferred.ty, ..all },
+                Form::Single => all,
+                // With no instance there is nothing to look at.
+                _ if all.ty == Type::Tuple(Vec::new()) || all.ty == Type::Object(Default::default()) => {
+                    inferred
+                }
+                _ => all.at(None),
+            }
+        });
+        Ok(observed.collect())
+    }
+
+    pub async fn ensure_unchanged(&self, before: &Snapshot) -> Result<()> {
+        let now = self.pull().await?.state;
+        if now.mark == before.state.mark && now.content == before.state.content {
+            return Ok(());
+        }
+        Err(Diagnostic::error("the root's state has changed since it was read")
+            .help("let whatever is running finish")
+            .into())
+    }
+
+    /// Not forced, so the engine refuses it if anyone has written the state since.
+    pub async fn retire(&self, before: &Snapshot, forwarding: &Forwarding) -> Result<()> {
+        let file = self.folder.path().join("retired.json");
+        private::write(&file, before.retired(forwarding)?.to_string())?;
+        self.session().push(&file, false).await
+    }
+
+    fn session(&self) -> Session<'_> {
+        let (backend, workspace) =
+            (self.moving.split.root.backend.as_ref(), &self.moving.split.request.workspace);
+        let mut session = self.moving.session(
+            &self.stage.0,
+            self.folder.path(),
+            backend.map_or("local", |it| &it.kind),
+            workspace,
+        );
+        session.early_variables = self.var_files.clone();
+        session
+    }
+}

@@ -1,0 +1,112 @@
+//! A whole state as the engine printed it, its backup, and the note that is left in its place.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::digest::digest;
+use crate::base::paths::shown;
+use crate::base::private;
+use crate::engine::Session;
+use crate::engine::state::State;
+use crate::migrate::Runner;
+
+const FORWARDING_FORMAT: u32 = 1;
+const MARKER: &str = "moved_by_stackctl_split";
+/// No root declares this configuration, and no engine plans while a resource in state lacks its
+/// provider's. That stops the old root in every checkout, with no change to its code.
+const MISSING_PROVIDER: &str =
+    "provider[\"terraform.io/builtin/terraform\"].this_root_was_split_into_a_stack";
+
+pub struct Snapshot {
+    /// Null where there is no state.
+    pub document: Json,
+    pub state: State,
+}
+
+/// What the old root's state says once its resources are gone.
+#[derive(Serialize, Deserialize)]
+pub struct Forwarding {
+    format: u32,
+    pub into: PathBuf,
+    pub backup: PathBuf,
+}
+
+impl Forwarding {
+    pub fn new(into: &Path, backup: &Path) -> Self {
+        Self { format: FORWARDING_FORMAT, into: into.to_owned(), backup: backup.to_owned() }
+    }
+}
+
+impl Snapshot {
+    pub async fn pull(session: &Session<'_>, runner: &Runner) -> Result<Self> {
+        let snapshot = Self::parse(&session.pull().await?)?;
+        let outputs = snapshot.state.outputs.values().filter(|output| output.sensitive);
+        runner.hide(outputs.map(|output| output.data.clone()).chain(snapshot.state.secrets.clone()));
+        Ok(snapshot)
+    }
+
+    pub fn parse(printed: &[u8]) -> Result<Self> {
+        let state = State::parse(printed)?;
+        let document =
+            if state.is_empty() { Json::Null } else { crate::engine::document::find(printed, "the state")? };
+        Ok(Self { document, state })
+    }
+
+    /// Named by its content, so that no backup ever replaces another.
+    pub fn save(&self, folder: &Path, name: &str) -> Result<PathBuf> {
+        let text = format!("{:#}\n", self.document);
+        let path = folder.join(format!("{name}-{}-{}.tfstate", self.document["serial"], &digest(&text)[..8]));
+        private::write(&path, text)?;
+        let on_disk = [&path, folder].into_iter().try_for_each(|path| std::fs::File::open(path)?.sync_all());
+        on_disk.context(|| format!("cannot write {}", shown(&path))).map(|()| path)
+    }
+
+    /// Each resource that has an instance: its address, and that of the top-level block it is of.
+    pub fn resources(&self) -> impl Iterator<Item = (String, String)> {
+        let stored = self.document["resources"].as_array().into_iter().flatten();
+        stored.filter(|resource| resource["instances"].get(0).is_some()).map(|resource| {
+            let text = |key: &str| resource[key].as_str().unwrap_or_default();
+            let own = format!(
+                "{}{}.{}",
+                if text("mode") == "data" { "data." } else { "" },
+                text("type"),
+                text("name")
+            );
+            match text("module").split(['.', '[']).nth(1) {
+                Some(call) => (format!("{}.{own}", text("module")), format!("module.{call}")),
+                None => (own.clone(), own),
+            }
+        })
+    }
+
+    pub fn forwarding(&self) -> Result<Option<Forwarding>> {
+        let Some(marker) = self.document["resources"].get(0).filter(|it| it["provider"] == MISSING_PROVIDER)
+        else {
+            return Ok(None);
+        };
+        let note = marker["instances"][0]["attributes"]["input"]["value"].as_str().unwrap_or_default();
+        let note =
+            serde_json::from_str::<Forwarding>(note).ok().filter(|note| note.format == FORWARDING_FORMAT);
+        let unknown =
+            || Diagnostic::error("this root was split by a newer stackctl").help("upgrade stackctl").into();
+        note.map(Some).ok_or_else(unknown)
+    }
+
+    /// The next version of this state, with the note for its resources. Outputs stay for those who read them.
+    pub fn retired(&self, forwarding: &Forwarding) -> Result<Json> {
+        let note =
+            serde_json::to_string(forwarding).context(|| "cannot record where the state went".to_owned())?;
+        let attributes = json!({ "id": MARKER, "input": { "value": note, "type": "string" } });
+        let mut document = self.document.clone();
+        document["serial"] = json!(self.state.mark.as_ref().map_or(0, |mark| mark.serial) + 1);
+        document["check_results"] = Json::Null;
+        document["resources"] = json!([{
+            "mode": "managed", "type": "terraform_data", "name": MARKER, "provider": MISSING_PROVIDER,
+            "instances": [{ "schema_version": 0, "attributes": attributes }],
+        }]);
+        Ok(document)
+    }
+}

@@ -1,0 +1,72 @@
+//! Files that are ready to be written.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::shown;
+
+#[derive(Clone, Default)]
+pub struct Entry {
+    /// `None` for a plain copy of `origin`.
+    pub text: Option<String>,
+    /// The file whose permissions it takes: a script stays executable, and a var file private.
+    pub origin: Option<PathBuf>,
+}
+
+/// By relative path.
+#[derive(Default)]
+pub struct Tree(pub BTreeMap<PathBuf, Entry>);
+
+impl Entry {
+    pub fn is_at(&self, path: &Path) -> bool {
+        fs::read(path).is_ok_and(|found| self.bytes().is_ok_and(|own| own == found))
+    }
+
+    /// Whole or not at all.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let write = || -> io::Result<()> {
+            let folder = path.parent().unwrap_or(path);
+            fs::create_dir_all(folder)?;
+            let origin = self.origin.as_ref().map(fs::metadata).transpose()?;
+            let mode =
+                origin.map_or(0o666, |origin| std::os::unix::fs::MetadataExt::mode(&origin) & 0o777 | 0o200);
+            let open =
+                |path: &Path| fs::OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+            let mut file = tempfile::Builder::new().make_in(folder, open)?;
+            file.write_all(&self.bytes()?)?;
+            file.persist(path).map(drop).map_err(|failed| failed.error)
+        };
+        write().context(|| format!("cannot write {}", shown(path)))
+    }
+
+    fn bytes(&self) -> io::Result<Vec<u8>> {
+        match (&self.text, &self.origin) {
+            (None, Some(origin)) => fs::read(origin),
+            (text, _) => Ok(text.clone().unwrap_or_default().into_bytes()),
+        }
+    }
+}
+
+impl Tree {
+    /// The text of a file, which starts empty.
+    pub fn text(&mut self, path: impl Into<PathBuf>) -> &mut String {
+        self.0.entry(path.into()).or_default().text.get_or_insert_default()
+    }
+
+    pub fn edited(&mut self, path: impl Into<PathBuf>, origin: &Path, text: String) {
+        self.0.insert(path.into(), Entry { text: Some(text), origin: Some(origin.to_owned()) });
+    }
+
+    /// Adds a copy, unless there is such a file already.
+    pub fn copy(&mut self, path: impl Into<PathBuf>, origin: PathBuf) {
+        self.0.entry(path.into()).or_insert(Entry { text: None, origin: Some(origin) });
+    }
+
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        self.0.iter().try_for_each(|(path, entry)| entry.write(&dir.join(path)))
+    }
+}

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::NAME_PREFIX;
 use super::expression::Writer;
-use super::modules::Call;
+use super::modules::{Call, REMOTE_STATE};
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::Span;
 use crate::base::value::{Data, Outputs, Value};
@@ -36,8 +36,9 @@ pub struct Generated<'a> {
     /// Locals whose expressions were copied from JSON, as entries of an object.
     json: Vec<String>,
     arguments: String,
-    /// The text of [`INPUTS_MODULE`].
+    /// The text of [`INPUTS_MODULE`], and of its override file.
     pub inputs_module: String,
+    pub inputs_override: String,
     pub rules: Vec<Rule>,
 }
 
@@ -51,6 +52,7 @@ impl<'a> Generated<'a> {
             json: Vec::new(),
             arguments: String::new(),
             inputs_module: String::new(),
+            inputs_override: String::new(),
             rules: Vec::new(),
         }
     }
@@ -63,10 +65,16 @@ impl<'a> Generated<'a> {
         if variable.ephemeral {
             marks += "  ephemeral = true\n";
         }
-        let ty = merged(&blocks, "type").map(|(file, ty)| format!("  type = {}\n", type_text(file, ty)));
+        // The engine merges the types itself: it keeps the first one's defaults for optional attributes.
+        let (declaration, overrides) = blocks.split_at(blocks.len().min(1));
+        let type_in =
+            |blocks| merged(blocks, "type").map(|(file, ty)| format!("  type = {}\n", type_text(file, ty)));
+        if let Some(ty) = type_in(overrides) {
+            self.inputs_override += &format!("variable \"{name}\" {{\n{ty}}}\n");
+        }
         self.inputs_module += &format!(
             "variable \"{name}\" {{\n{}{marks}  nullable = {}\n}}\noutput \"{name}\" {{\n{marks}  value = var.{name}\n}}\n",
-            ty.unwrap_or_default(),
+            type_in(declaration).unwrap_or_default(),
             variable.nullable,
         );
         let given = self.values.as_input(&value.data, &value.ty, &variable.ty.clone().unwrap_or_default());
@@ -96,7 +104,7 @@ impl<'a> Generated<'a> {
 
     /// As a real read gives them: with their own types and no marks, and a default for a null.
     pub fn remote_state(&mut self, name: &str, outputs: &Outputs) {
-        let blocks = self.declarations("data", &[super::modules::REMOTE_STATE, name]);
+        let blocks = self.declarations("data", &[REMOTE_STATE, name]);
         let mut argument = |argument: &str| {
             let (file, expr) = merged(&blocks, argument)?;
             let local = format!("{NAME_PREFIX}{argument}_{name}");
@@ -104,9 +112,10 @@ impl<'a> Generated<'a> {
             Some(format!("local.{local}"))
         };
         let (count, for_each) = (argument("count"), argument("for_each"));
-        let arguments: BTreeMap<_, _> = ["backend", "config", "defaults", "workspace"]
+        let mut arguments: BTreeMap<_, _> = ["backend", "config", "defaults", "workspace"]
             .map(|name| (name, argument(name).unwrap_or_else(|| "null".to_owned())))
             .into();
+        arguments.insert("workspace", format!("tostring({})", arguments["workspace"]));
         let stored: String = outputs
             .iter()
             .filter(|(_, output)| output.data != Data::Null)
@@ -116,9 +125,17 @@ impl<'a> Generated<'a> {
             .collect();
         let echoed: String = arguments.iter().map(|(name, value)| format!("{name} = {value}, ")).collect();
         let read = format!("{{ {echoed}outputs = merge({}, {{ {stored}}}) }}", arguments["defaults"]);
-        let reads = match (count, for_each) {
-            (Some(count), _) => format!("[for _ in range({count}) : {read}]"),
-            (_, Some(each)) => format!("{{ for key, _ in {each} : key => {read} }}"),
+        let enabled = blocks.iter().rev().find_map(|(file, block)| {
+            Some((*file, block.body.blocks_of("lifecycle").next()?.body.value("enabled")?))
+        });
+        let reads = match (count, for_each, enabled) {
+            (Some(count), ..) => format!("[for _ in range({count}) : {read}]"),
+            (_, Some(each), _) => format!("{{ for key, _ in {each} : key => {read} }}"),
+            (.., Some((file, enabled))) => {
+                let local = format!("{NAME_PREFIX}enabled_{name}");
+                self.copy(&local, file, enabled);
+                format!("local.{local} ? {read} : null")
+            }
             _ => read,
         };
         self.local(&state_local(name), &reads);

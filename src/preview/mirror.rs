@@ -14,7 +14,7 @@ use tempfile::TempDir;
 pub struct Mirror {
     /// Outside the project, where no `fileset(…, "**")` can walk into it and on through its links.
     _guard: TempDir,
-    top: PathBuf,
+    folder: PathBuf,
 }
 
 impl Mirror {
@@ -23,17 +23,23 @@ impl Mirror {
             .prefix("stackctl-preview-")
             .permissions(Permissions::from_mode(0o700))
             .tempdir()?;
-        Ok(Self { top: guard.path().canonicalize()?, _guard: guard })
+        Ok(Self { folder: guard.path().canonicalize()?, _guard: guard })
     }
 
     /// What stands for `/`.
-    pub fn top(&self) -> &Path {
-        &self.top
+    pub fn top(&self) -> PathBuf {
+        self.aside("tree")
+    }
+
+    /// A place for what stands for nothing real.
+    pub fn aside(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
     }
 
     /// Mirrors the absolute path `dir` with `files` in place of its own, and says where that is.
     pub fn reflect(&self, dir: &Path, files: &[(OsString, String)]) -> io::Result<PathBuf> {
-        let (mut real, mut mirrored) = (PathBuf::from("/"), self.top.clone());
+        let (mut real, mut mirrored) = (PathBuf::from("/"), self.top());
+        fs::create_dir(&mirrored)?;
         for name in dir.iter().skip(1) {
             // A folder that may be entered but not listed has nothing else to offer.
             match link_entries(&real, &mirrored, &[name.to_owned()].into()) {

@@ -38,7 +38,12 @@ impl Reach {
                         }
                         let repetition =
                             ["count", "for_each"].into_iter().filter_map(|name| block.body.value(name));
-                        rest.toward("", at, repetition.flat_map(|value| value.references()).collect());
+                        let lifecycle = block.body.blocks.iter().flat_map(|lifecycle| lifecycle.references());
+                        rest.toward(
+                            "",
+                            at,
+                            repetition.flat_map(|value| value.references()).chain(lifecycle).collect(),
+                        );
                     }
                     // These pass values on, and keep none.
                     "locals" | "variable" | "ephemeral" => {}

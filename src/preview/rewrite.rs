@@ -10,7 +10,7 @@ use super::NAME_PREFIX;
 use super::modules::REMOTE_STATE;
 use crate::hcl::{self, Block, File, Syntax};
 
-/// The functions whose first argument is a path that the engine opens.
+/// The functions whose first argument names a file.
 const FILE_FUNCTIONS: &[&str] = &[
     "file",
     "filebase64",
@@ -18,7 +18,6 @@ const FILE_FUNCTIONS: &[&str] = &[
     "filebase64sha512",
     "fileexists",
     "filemd5",
-    "fileset",
     "filesha1",
     "filesha256",
     "filesha512",
@@ -114,7 +113,9 @@ impl Rewrite<'_> {
     fn anchored(&self, call: &hcl::Call) -> Option<[Edit; 2]> {
         let relative = match call.name.trim_start_matches("core::") {
             "abspath" => "/^([^/]|$)/",
-            name if FILE_FUNCTIONS.contains(&name) => "/^([^/~]|$)/",
+            "fileset" => "/^([^/~]|$)/",
+            // Any other file may have just been written in the shadow, by a data source.
+            name if FILE_FUNCTIONS.contains(&name) => r"/^([^/~].*\.(tf|tofu)(\.json)?)$/",
             _ => return None,
         };
         let path = call.arguments.first().filter(|_| !call.expands || call.arguments.len() > 1)?;

@@ -12,6 +12,7 @@ use super::mirror::{self, Mirror};
 use super::modules::{Call, Manifest, REMOTE_STATE};
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::{Context, Diagnostic, Result, Span};
+use crate::base::digest::digest;
 use crate::hcl::File;
 use crate::inspect::Root;
 
@@ -30,7 +31,7 @@ pub struct Shadow {
 }
 
 impl Shadow {
-    /// `data_dir` is the layer's, which need not exist. `scratch` is empty and owner-only.
+    /// `data_dir` is the layer's, which need not exist. `scratch`, empty and owner-only, gets the values.
     pub fn build(root: &Root, data_dir: &Path, scratch: &Path, pending: &Pending) -> Result<Self> {
         let calls = Call::all(root, data_dir);
         if let Some(why) = &calls[0].unreadable {
@@ -41,18 +42,19 @@ impl Shadow {
             .filter_map(|(name, _)| Some((name.clone(), root.variables.get(name)?.span.clone())))
             .collect();
         let build = || -> io::Result<Self> {
+            let mirror = Mirror::new()?;
             let mut shadow = Self {
                 dir: PathBuf::new(),
-                data_dir: scratch.join("data"),
+                data_dir: mirror.aside("data"),
                 supplied: declarations.iter().map(|(name, _)| name.clone()).collect(),
                 declarations,
                 rules: Vec::new(),
                 disguises: Vec::new(),
-                mirror: Mirror::new()?,
+                mirror,
             };
             let mut manifest = Manifest::read(data_dir)?;
-            for (index, call) in calls.iter().enumerate() {
-                shadow.add(root, call, pending, &scratch.join(format!("{index}.module")), &mut manifest)?;
+            for call in &calls {
+                shadow.add(root, call, pending, scratch, &mut manifest)?;
             }
             shadow.link_data_dir(data_dir, &manifest)?;
             Ok(shadow)
@@ -67,7 +69,7 @@ impl Shadow {
         root: &Root,
         call: &Call,
         pending: &Pending,
-        own: &Path,
+        scratch: &Path,
         manifest: &mut Manifest,
     ) -> io::Result<()> {
         let is_root = call.parent.is_none();
@@ -93,7 +95,8 @@ impl Shadow {
         for name in &rewrite.states {
             generated.remote_state(name, &pending.remote_states[&call.remote_state(name)]);
         }
-        let known_file = own.with_extension("json");
+        let id = digest(&call.key);
+        let (own, known_file) = (&self.mirror.aside(&id), scratch.join(id));
         let (mut files, known) = generated.files(&known_file);
         fs::write(known_file, known)?;
         let rewritten = |file: &File| -> Option<(OsString, String)> {
@@ -109,6 +112,7 @@ impl Shadow {
             self.dir = self.mirror.reflect(&root.dir, &files)?;
             fs::create_dir(own)?;
             fs::write(own.join("main.tf"), &generated.inputs_module)?;
+            fs::write(own.join("override.tf"), &generated.inputs_override)?;
             manifest.add(INPUTS_MODULE, INPUTS_SOURCE, own);
             self.rules = generated.rules;
         }

@@ -137,6 +137,9 @@ impl<'a> Trace<'a> {
                         self.need_all(at, attribute.value.references());
                     }
                 }
+                for lifecycle in bodies.iter().flat_map(|body| &body.blocks) {
+                    self.need_all(at, lifecycle.references());
+                }
                 let child = child?;
                 match inside.first().copied().flatten().map(Symbol::Output) {
                     Some(output) if self.definitions[child].values.contains_key(&output) => {

@@ -141,7 +141,10 @@ fn a_data_source_whose_object_is_not_there_yet_defers() {
             variable "path" {}
             data "local_file" "made" { filename = var.path }
         "#;
-        defers(&pair(engine, r#"output "path" { value = "made-by-up.txt" }"#, down), "made-by-up.txt");
+        defers(
+            &pair(engine, r#"output "path" { value = "made-by-up.txt" }"#, down),
+            "data \"local_file\" \"made\"",
+        );
     });
 }
 

@@ -1,7 +1,7 @@
 //! A preview sees the paths and files that a real plan does.
 
 use super::{ID, apply_and_unsettle, comes_true, pair, previews};
-use crate::support::on_both;
+use crate::support::{Engine, on_both};
 
 const READS_ID: &str = r#"
     variable "id" {}
@@ -59,6 +59,17 @@ fn a_root_that_reads_its_own_files_sees_them_as_they_are() {
         apply_and_unsettle(&s);
         previews(&s, &["terraform_data.y update"]);
     });
+}
+
+#[test]
+fn a_file_that_a_data_source_writes_can_be_read_back() {
+    let writes = r#"
+        data "external" "pack" { program = ["sh", "-c", "echo packed >made.txt; echo '{\"file\": \"made.txt\"}'"] }
+        resource "terraform_data" "packed" { input = filesha1(data.external.pack.result.file) }
+    "#;
+    let s = pair(Engine::Terraform, ID, &format!("{READS_ID}{writes}"));
+    previews(&s, &["terraform_data.packed create", "terraform_data.y create"]);
+    assert!(!s.path("down/made.txt").exists());
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn validations_still_check_the_known_parts() {
         previews(&s, &[]).never_says("stackctl_preview");
         s.replace("up/main.tf", "size = 3", "size = 7");
         let plan = s.report(&["plan"]).code(1);
-        plan.has(&[("down", "failed")]).says("The size 7 is too large.").says("main.tf:7");
+        plan.has(&[("down", "failed")]).says("The size 7 is too large.").says("main.tf:8");
         plan.never_says("stackctl_preview").never_says("stackctl-preview");
     });
 }

@@ -3,11 +3,11 @@
 use futures_util::future::join_all;
 
 use super::context::Run;
-use super::layer::OpenLayer;
+use super::layer::{OpenLayer, as_far_as_stored};
 use super::order::Priority;
 use super::values::View;
 use crate::base::diagnostic::{Error, Result};
-use crate::base::process::Environment;
+
 use crate::event::{Event, Step};
 use crate::gate::Gate;
 use crate::stack::{LayerId, ProbeSpec};
@@ -21,7 +21,7 @@ impl Run {
             self.stored(id).await?;
         }
         let scope = self.referenced(id, references, View::Stored).await?;
-        let mut env = Environment::new();
+        let mut env = as_far_as_stored(self, id).await?.0;
         if layer.gates.iter().any(|gate| matches!(gate.probe, ProbeSpec::Command(_))) {
             for expr in layer.env.values() {
                 self.evaluate(id, expr, View::Stored).await?;

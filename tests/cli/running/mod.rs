@@ -1,1 +1,46 @@
-//! Tests: running.
+//! Running stacks. `core` is what must also hold on the oldest engines.
+
+mod backends;
+mod calls;
+mod chaos;
+mod core;
+mod day_to_day;
+mod destroying;
+mod early;
+mod hooks;
+mod order;
+mod providers;
+mod questions;
+mod reviews;
+mod secrets;
+mod state;
+mod stopping;
+
+use crate::support::Project;
+
+/// A resource whose creation runs `script` in the layer's folder.
+fn running(name: &str, script: &str) -> String {
+    let command = serde_json::Value::from(script);
+    format!(
+        "resource \"terraform_data\" \"{name}\" {{\n  provisioner \"local-exec\" {{ command = {command} }}\n}}\n"
+    )
+}
+
+/// A resource that writes `../NAME.began`, and is not done until there is a `../go`.
+fn waiting(name: &str) -> String {
+    running(
+        name,
+        &format!("touch ../{name}.began; until [ -e ../go ] || [ ! -e main.tf ]; do sleep 0.05; done"),
+    )
+}
+
+const PLAIN: &str = "resource \"terraform_data\" \"x\" {}\n";
+
+fn apply(project: &Project, more: &[&str]) -> crate::support::Run {
+    project.report(&[&["apply", "--auto-approve"], more].concat())
+}
+
+/// Adds a line to a layer's table in the manifest.
+fn set(project: &Project, layer: &str, line: &str) {
+    project.replace("stack.toml", &format!("[layers.{layer}]\n"), &format!("[layers.{layer}]\n{line}\n"));
+}

@@ -1,0 +1,126 @@
+//! State in real PostgreSQL and a real S3 server.
+
+use super::{PLAIN, apply, running, set, waiting};
+use crate::support::*;
+
+pub const PG: &str = "terraform {\n  backend \"pg\" {}\n}\n";
+
+#[test]
+fn a_state_moves_from_a_file_to_postgres_to_a_workspace_and_back() {
+    let postgres = Postgres::start();
+    on_both(|engine| {
+        let s = Project::on(engine)
+            .manifest("[layers.a]\n")
+            .layer("a", &format!("{PLAIN}output \"id\" {{ value = terraform_data.x.id }}\n"));
+        s.apply();
+        let id = s.output("a.id");
+        let moves = |s: &Project| {
+            apply(s, &[]).code(1).says("--migrate-state");
+            s.run(&["init", "--migrate-state"]).code(0);
+            s.apply().has(&[("a", "unchanged")]);
+            assert_eq!(s.output("a.id"), id);
+        };
+        s.write("a/backend.tf", PG);
+        set(&s, "a", &format!("backend.conn_str = \"{}\"", postgres.database(engine.program())));
+        apply(&s.copy(), &[]).code(1).says("--migrate-state");
+        moves(&s);
+        set(&s, "a", "workspace = \"blue\"");
+        moves(&s);
+        std::fs::remove_file(s.path("a/backend.tf")).unwrap();
+        s.write("stack.toml", "[layers.a]\n");
+        moves(&s);
+    });
+}
+
+#[test]
+fn layers_share_a_database_while_one_is_first_applied() {
+    let postgres = Postgres::start();
+    let defaults = format!(
+        "[defaults]\nbackend = {{ conn_str = \"{}\", schema_name = \"${{layer.name}}\" }}\nargs.plan = [\"-lock-timeout=0s\"]\nargs.init = [\"-lock-timeout=0s\"]\n",
+        postgres.url()
+    );
+    let s = Project::new()
+        .manifest(&format!("{defaults}[layers.a]\n[layers.b]\n"))
+        .layer("a", &(waiting("a") + PG))
+        .layer("b", &format!("{PLAIN}{PG}"));
+    let mut first = s.spawn(&["apply", "--auto-approve", "a"]);
+    first.until("it begins", || s.path("a.began").exists());
+    let mut second = s.spawn(&["apply", "--auto-approve", "b"]);
+    second.expect("waiting for the first apply of another state");
+    s.write("go", "");
+    first.wait().code(0);
+    second.wait().code(0);
+}
+
+#[test]
+fn a_state_that_could_not_be_stored_blocks_its_layer() {
+    let mut postgres = Postgres::start();
+    let s = Project::new()
+        .manifest(&format!("[layers.a]\nbackend.conn_str = \"{}\"\n", postgres.url()))
+        .layer("a", &(waiting("a") + PG));
+    let mut run = s.spawn(&["apply", "--auto-approve"]);
+    run.until("it begins", || s.path("a.began").exists());
+    postgres.stop();
+    s.write("go", "");
+    run.wait().code(1).says("never reached its backend");
+    postgres.resume();
+    apply(&s, &[]).code(1).says("stackctl exec a -- terraform state push errored.tfstate");
+    s.run(&["exec", "a", "--", "terraform", "state", "push", "errored.tfstate"]).code(0);
+    std::fs::remove_file(s.path("a/errored.tfstate")).unwrap();
+    s.apply().has(&[("a", "unchanged")]);
+}
+
+#[test]
+fn an_upstream_may_make_its_dependents_backend() {
+    let postgres = Postgres::start();
+    let later = postgres.url().replace("/postgres?", "/later?");
+    assert_ne!(later, postgres.url());
+    let s = Project::new()
+        .manifest(&format!("[layers.boot]\nenv.URL = \"{}\"\n[layers.a]\ndepends_on = [\"boot\"]\nbackend.conn_str = \"{later}\"\n", postgres.url()))
+        .layer("boot", &running("x", "sleep 1; psql \"$URL\" -c 'create database later'"))
+        .layer("a", &format!("{PG}{PLAIN}"));
+    s.report(&["plan", "--out", "p"]).code(0).has(&[("a", "deferred")]);
+    s.copy().report(&["apply", "--plan", "p", "--auto-approve"]).code(0).has(&[("a", "applied")]);
+    postgres.sql("drop database later with (force)");
+    s.apply().has(&[("boot", "applied"), ("a", "applied")]);
+}
+
+#[test]
+fn a_held_lock_on_s3_is_explained_with_the_command_that_frees_it() {
+    let s3 = S3::start();
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        let key = |layer: &str| format!("{}/{layer}.tfstate", engine.program());
+        ["infra", "k8s", "apps"]
+            .into_iter()
+            .for_each(|layer| s.append(&format!("{layer}/main.tf"), &s3.backend(Some(&key(layer)))));
+        set(&s, "k8s", "args.plan = [\"-lock-timeout=0s\"]");
+        s.apply();
+        assert!(s3.get(&key("apps")).unwrap().contains(s.output("k8s.k8s_id").as_str().unwrap()));
+
+        s3.put(
+            &format!("{}.tflock", key("k8s")),
+            r#"{"ID":"dead-beef","Operation":"OperationTypeApply","Who":"ci@runner"}"#,
+        );
+        let unlock = format!("stackctl exec k8s -- {} force-unlock dead-beef", engine.program());
+        apply(&s, &[])
+            .code(1)
+            .has(&[("k8s", "failed")])
+            .says("ci@runner")
+            .says(&unlock.replace("stackctl ", ""));
+        s.run(&["exec", "k8s", "--", engine.program(), "force-unlock", "-force", "dead-beef"]).code(0);
+        s.report(&["destroy", "--auto-approve"]).code(0).has(&[("infra", "destroyed")]);
+    });
+}
+
+#[test]
+fn an_encrypted_state_and_plan_work_through_the_engine() {
+    let encryption = "variable \"passphrase\" { sensitive = true }\nterraform {\n  encryption {\n    key_provider \"pbkdf2\" \"k\" {\n      passphrase = var.passphrase\n      iterations = 200000\n    }\n    \
+                      method \"aes_gcm\" \"m\" { keys = key_provider.pbkdf2.k }\n    state { method = method.aes_gcm.m }\n    plan { method = method.aes_gcm.m }\n  }\n}\n";
+    let s = Project::chain(Engine::OpenTofu).file("infra/encryption.tf", encryption);
+    set(&s, "infra", "inputs.passphrase = \"correct horse battery staple\"");
+    s.run(&["plan", "--out", "p"]).code(0);
+    s.report(&["apply", "--plan", "p"]).code(0).has(&[("infra", "applied"), ("k8s", "applied")]);
+    assert!(s.state("infra").get("encrypted_data").is_some());
+    s.apply().has(&[("infra", "unchanged"), ("k8s", "unchanged")]);
+}

@@ -1,0 +1,76 @@
+//! No engine call is made that is not needed.
+
+use super::{PLAIN, apply};
+use crate::support::*;
+
+#[test]
+fn a_first_apply_and_a_no_op_take_one_call_a_layer() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        let calls = s.shim("");
+        s.apply();
+        assert_eq!(["infra", "apps", ""].map(|layer| calls.of(layer)), [["apply"], ["apply"], ["version"]]);
+        calls.clear();
+        s.apply();
+        assert_eq!(["infra", "k8s", "apps"].map(|layer| calls.of(layer)), [["plan"]; 3]);
+        calls.clear();
+        apply(&s, &["--input", "apps.revision=2"]).code(0);
+        assert_eq!(calls.of("apps"), ["plan", "show", "apply"]);
+        calls.clear();
+        s.output("apps");
+        assert!(calls.all().is_empty());
+    });
+}
+
+#[test]
+fn init_runs_only_when_what_it_reads_has_changed() {
+    let s = Project::new()
+        .manifest("[layers.a]")
+        .layer("a", "module \"m\" { source = \"../m\" }\n")
+        .layer("m", PLAIN)
+        .layer("n", PLAIN);
+    let calls = s.shim("");
+    let inits = || {
+        calls.clear();
+        s.apply();
+        calls.of("a").iter().filter(|call| *call == "init").count()
+    };
+    assert_eq!([inits(), inits()], [1, 0]);
+    s.append("m/main.tf", "resource \"terraform_data\" \"y\" {}");
+    assert_eq!(inits(), 0);
+    s.append("m/main.tf", "module \"n\" { source = \"../n\" }");
+    assert_eq!(inits(), 1);
+    std::fs::remove_dir_all(s.path(".stackctl/layers/default/a/data/modules")).unwrap();
+    assert_eq!(inits(), 1);
+}
+
+#[test]
+fn planning_one_leaf_reads_only_its_parents_once_each() {
+    let postgres = Postgres::start();
+    let root = "terraform {\n  backend \"pg\" {}\n}\nvariable \"left\" { default = 0 }\nvariable \"right\" { default = 0 }\noutput \"n\" { value = 1 }\n";
+    let mut manifest = format!(
+        "[defaults]\nbackend = {{ conn_str = \"{}\", schema_name = \"${{layer.name}}\" }}\n",
+        postgres.url()
+    );
+    for level in 0..150 {
+        for side in ["a", "b"] {
+            manifest += &format!("[layers.{side}{level}]\npath = \"root\"\n");
+            if level > 0 {
+                manifest +=
+                    &format!("inputs = {{ left = \"${{a{0}.n}}\", right = \"${{b{0}.n}}\" }}\n", level - 1);
+            }
+        }
+    }
+    let s = Project::new().manifest(&manifest).layer("root", root);
+    let by_hand = ["a148.left=1", "a148.right=1", "b148.left=1", "b148.right=1"]
+        .map(|input| format!("--input={input}"));
+    apply(&s, &[&["a148", "b148", "-j1"], &by_hand.each_ref().map(String::as_str)[..]].concat()).code(0);
+    let calls = s.shim("");
+    s.report(&["plan", "a149"]).code(0).has(&[("a149", "planned")]);
+    let others: Vec<_> =
+        calls.all().into_iter().filter(|call| !["a149", ""].contains(&call.layer.as_str())).collect();
+    assert_eq!(
+        others.iter().map(|call| format!("{} {}", call.layer, call.subcommand)).collect::<Vec<_>>(),
+        ["a148 state", "b148 state"]
+    );
+}

@@ -1,0 +1,4 @@
+//! What depends most on the engine's version.
+
+mod lifecycle;
+mod values;

@@ -1,0 +1,106 @@
+use serde_json::json;
+
+use crate::running::apply;
+use crate::support::*;
+
+const TWO: &str = "[layers.infra]\n[layers.k8s]\ninputs_from = [\"infra\"]\n";
+
+fn echo(variables: &[(&str, &str)]) -> String {
+    let block = |(name, body): &(&str, &str)| {
+        format!("variable \"{name}\" {{\n{body}\n}}\noutput \"got_{name}\" {{ value = var.{name} }}\n")
+    };
+    variables.iter().map(block).collect()
+}
+
+#[test]
+fn digits_text_and_shapes_arrive_intact() {
+    const NUMBERS: &str =
+        "[9007199254740993,123456789012345678901234567890,0.12345678901234567890123456789012345678901]";
+    on_both(|engine| {
+        let outputs = format!(
+            r#"output "numbers" {{ value = {NUMBERS} }}
+locals {{ text = "$${{x}} %%{{x}} ${{"$"}}$${{x}} \"q\"\nline" }}
+output "text" {{ value = local.text }}
+output "map" {{ value = {{ k = local.text }} }}
+output "word" {{ value = "hello" }}
+output "list" {{ value = ["a", 1] }}
+output "object" {{ value = {{ a = [true], b = null }} }}
+"#
+        );
+        let variables = [
+            ("numbers", "type = list(number)"),
+            ("text", "type = string"),
+            ("map", "type = map(string)"),
+            ("word", "type = any"),
+            ("list", ""),
+            ("object", "type = any"),
+        ];
+        let s = Project::on(engine).manifest(TWO).layer("infra", &outputs).layer("k8s", &echo(&variables));
+        s.apply();
+        let (got, text) = (s.output("k8s"), "${x} %{x} $${x} \"q\"\nline");
+        assert_eq!(got["got_numbers"].to_string(), NUMBERS);
+        assert_eq!((&got["got_text"], &got["got_map"]), (&json!(text), &json!({ "k": text })));
+        assert_eq!((&got["got_word"], &got["got_list"]), (&json!("hello"), &json!(["a", 1])));
+        assert_eq!(got["got_object"], json!({ "a": [true], "b": null }));
+    });
+}
+
+#[test]
+fn null_and_never_applied_are_different() {
+    on_both(|engine| {
+        let s = Project::on(engine)
+            .manifest(TWO)
+            .layer("infra", "resource \"terraform_data\" \"x\" {}\noutput \"maybe\" { value = terraform_data.x.output }\n")
+            .layer("k8s", "variable \"maybe\" { default = \"fallback\" }\noutput \"is_null\" { value = var.maybe == null }\n");
+        apply(&s, &["k8s"]).code(1).says("`infra.maybe` has no value").says("has not been applied");
+        s.apply();
+        assert_eq!(s.output("k8s.is_null"), true);
+        apply(&s.copy(), &["k8s"]).code(0).has(&[("k8s", "unchanged")]);
+
+        s.append("infra/main.tf", "output \"later\" { value = try(terraform_data.x.id, null) }");
+        s.append("k8s/main.tf", "variable \"later\" {}");
+        apply(&s, &["k8s"]).code(1).says("`infra.later` has no value").says("since it gained that output");
+    });
+}
+
+#[test]
+fn a_wire_outranks_var_files_and_the_environment_in_a_saved_plan_too() {
+    on_both(|engine| {
+        let s = Project::on(engine)
+            .manifest(&format!("{TWO}var_files = [\"more.tfvars\"]\n"))
+            .layer("infra", "output \"v\" { value = \"wire\" }\n")
+            .layer("k8s", &echo(&[("v", ""), ("w", "")]))
+            .file("k8s/terraform.tfvars", "v = \"tfvars\"\nw = \"tfvars\"\n")
+            .file("k8s/a.auto.tfvars", "v = \"auto\"\n")
+            .file("more.tfvars", "v = \"file\"\nw = \"file\"\n")
+            .env("TF_VAR_v", "environment");
+        apply(&s, &["infra"]).code(0);
+        s.run(&["plan", "--out", "p"]).code(0).says("terraform.tfvars");
+        s.run(&["apply", "--plan", "p"]).code(0);
+        assert_eq!(s.output("k8s"), json!({ "got_v": "wire", "got_w": "file" }));
+    });
+}
+
+#[test]
+fn five_megabytes_arrive() {
+    let s = Project::new()
+        .manifest(TWO)
+        .layer("infra", "output \"big\" { value = file(\"big.txt\") }\n")
+        .file("infra/big.txt", "0123456789".repeat(500_000))
+        .layer("k8s", "variable \"big\" {}\noutput \"same\" { value = md5(var.big) == filemd5(\"../infra/big.txt\") }\n");
+    s.apply();
+    assert_eq!(s.output("k8s.same"), true);
+}
+
+#[test]
+fn a_broken_var_file_fails_the_plan() {
+    on_both(|engine| {
+        let s = Project::on(engine)
+            .manifest("[layers.a]\nvar_files = [\"v.tfvars\"]\n")
+            .layer("a", &echo(&[("v", "default = 1")]))
+            .file("v.tfvars", "v = = 2\n");
+        s.report(&["plan"]).code(1).has(&[("a", "failed")]);
+        apply(&s, &[]).code(1).has(&[("a", "failed")]);
+        assert_eq!(s.output("a"), json!({}));
+    });
+}

@@ -1,0 +1,120 @@
+use super::{PLAIN, apply, set};
+use crate::support::*;
+
+fn up() -> Project {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    s
+}
+
+fn destroy(s: &Project, more: &[&str]) -> Run {
+    s.report(&[&["destroy", "--auto-approve"], more].concat())
+}
+
+const STUCK: &str = "resource \"terraform_data\" \"stuck\" {\n  provisioner \"local-exec\" {\n    when = destroy\n    command = \"test -e ../free\"\n  }\n}";
+
+#[test]
+fn a_half_built_stack_is_destroyed() {
+    let s = Project::chain(Engine::Terraform);
+    apply(&s, &["infra"]).code(0);
+    destroy(&s, &[]).code(0).has(&[("apps", "unchanged"), ("k8s", "unchanged"), ("infra", "destroyed")]);
+}
+
+#[test]
+fn a_failed_destroy_keeps_what_is_stood_on_and_is_resumed() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        s.append("k8s/main.tf", STUCK);
+        s.apply();
+        let failed = destroy(&s, &[]).code(1);
+        assert_eq!(
+            failed.has(&[("apps", "destroyed"), ("k8s", "failed"), ("infra", "skipped")]).reason("infra"),
+            "k8s failed"
+        );
+        s.write("free", "");
+        destroy(&s, &[]).code(0).has(&[("apps", "unchanged"), ("k8s", "destroyed"), ("infra", "destroyed")]);
+    });
+}
+
+#[test]
+fn a_layer_with_a_living_dependent_is_kept() {
+    let s = up();
+    let kept = destroy(&s, &["infra"]).code(1);
+    assert_eq!(
+        kept.has(&[("infra", "skipped")]).reason("infra"),
+        "apps depends on it, and still has resources"
+    );
+    assert_eq!(s.resources("infra").len(), 1);
+    destroy(&s, &["k8s", "--with-downstream"]).code(0);
+    destroy(&s, &["infra"]).code(0).has(&[("infra", "destroyed")]);
+}
+
+#[test]
+fn missing_values_are_listed_with_the_way_to_give_them() {
+    let s = up();
+    s.engine_in("infra", &["destroy", "-auto-approve"]).code(0);
+    destroy(&s, &[])
+        .code(1)
+        .has(&[("k8s", "failed")])
+        .says("`infra.infra_id` has no value")
+        .says("--input k8s.infra_id=VALUE");
+    destroy(&s, &["--input", "k8s.infra_id=gone"]).code(0).has(&[("k8s", "destroyed")]);
+}
+
+#[test]
+fn a_layer_that_left_the_manifest_is_warned_of_until_it_is_removed() {
+    let s = up();
+    let whole = s.read("stack.toml");
+    s.write("stack.toml", whole.split("[layers.apps]").next().unwrap());
+    for command in [&["plan"][..], &["apply", "--auto-approve"]] {
+        s.run(command)
+            .code(0)
+            .says("`apps` was applied from this checkout, and has left the manifest")
+            .says("removed = true");
+    }
+    assert_eq!(s.resources("apps").len(), 1);
+
+    s.write("stack.toml", &whole);
+    set(&s, "apps", "removed = true");
+    set(&s, "k8s", "removed = true");
+    assert_eq!(s.report(&["plan", "--out", "p"]).code(0).changes("k8s"), ["terraform_data.x delete"]);
+    s.report(&["apply", "--plan", "p"]).code(0).has(&[
+        ("apps", "destroyed"),
+        ("k8s", "destroyed"),
+        ("infra", "unchanged"),
+    ]);
+    s.apply().has(&[("apps", "unchanged"), ("k8s", "unchanged")]);
+    s.write("stack.toml", "[layers.infra]\n");
+    s.apply().never_says("left the manifest");
+}
+
+#[test]
+fn protect_refuses_deletion_and_replacement_but_not_growth() {
+    let s = up();
+    set(&s, "infra", "protect = true");
+    destroy(&s, &[]).code(1).says("`infra` is protected").says("--unprotect infra");
+    assert_eq!(s.resources("apps").len(), 1);
+    for command in [&["plan"][..], &["apply", "--auto-approve"]] {
+        s.report(&[command, &["--input", "infra.revision=2"]].concat())
+            .code(1)
+            .has(&[("infra", "failed")])
+            .says("terraform_data.x");
+    }
+    s.append("infra/main.tf", &PLAIN.replace("\"x\"", "\"y\""));
+    s.apply().has(&[("infra", "applied")]);
+    destroy(&s, &["--unprotect", "infar"]).code(1).says("infar");
+    destroy(&s, &["--unprotect", "infra"]).code(0).has(&[("infra", "destroyed")]);
+}
+
+#[test]
+fn a_read_only_layer_is_only_read() {
+    let s = Project::chain(Engine::Terraform);
+    apply(&s, &["infra"]).code(0);
+    set(&s, "infra", "read_only = true\ninputs.revision = \"2\"");
+    let calls = s.shim("");
+    s.apply().has(&[("infra", "unchanged"), ("apps", "applied")]);
+    for command in [&["plan"][..], &["drift"], &["destroy", "--auto-approve"]] {
+        s.report(command).code(0).has(&[("infra", "unchanged")]);
+    }
+    assert_eq!((calls.of("infra").len(), s.resources("infra").len(), s.resources("k8s").len()), (0, 1, 0));
+}

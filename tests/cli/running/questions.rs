@@ -1,0 +1,90 @@
+//! Interactive applies.
+
+use std::process::Stdio;
+
+use super::reviews::{deferring, surprising};
+use crate::support::*;
+
+#[test]
+fn one_yes_applies_the_whole_stack_and_a_no_op_asks_nothing() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        let text =
+            s.terminal(&["apply"]).expect("apps previewed").expect("Apply this plan?").send("yes").code(0);
+        assert_eq!((text.matches("Only `yes`").count(), s.resources("apps").len()), (1, 1));
+        assert!(!s.terminal(&["apply"]).code(0).contains("Only `yes`"));
+    });
+}
+
+#[test]
+fn anything_but_yes_changes_nothing() {
+    let s = Project::chain(Engine::Terraform);
+    assert!(s.terminal(&["apply"]).expect("Apply this plan?").send("y").code(1).contains("not approved"));
+    s.terminal(&["apply"]).expect("Apply this plan?").ctrl_c().code(130);
+    assert_eq!(s.resources("infra"), [""; 0]);
+}
+
+#[test]
+fn a_no_at_a_later_question_leaves_that_layer_and_its_dependents() {
+    on_both(|engine| {
+        let s = deferring().env("STACKCTL_ENGINE", engine.program());
+        let mut terminal = s.terminal(&["apply"]);
+        terminal
+            .expect("Apply this plan?")
+            .send("yes")
+            .expect("Apply this to k8s?")
+            .send("no")
+            .expect("not approved");
+        assert!(terminal.code(1).contains("k8s was not applied"));
+        assert_eq!(["infra", "k8s", "apps"].map(|layer| s.resources(layer).len()), [1, 0, 0]);
+    });
+}
+
+#[test]
+fn a_later_question_shows_just_what_is_new() {
+    let s = surprising();
+    let text = s
+        .terminal(&["apply"])
+        .expect("Apply this plan?")
+        .send("yes")
+        .expect("Apply this to k8s?")
+        .send("yes")
+        .code(0);
+    let second = text.split("Apply this plan?").nth(1).unwrap();
+    assert!(
+        second.contains("terraform_data.extra[0] will be created")
+            && !second.contains("terraform_data.x will be"),
+        "{text}"
+    );
+    assert_eq!(s.resources("apps").len(), 1);
+}
+
+#[test]
+fn destroy_asks_once() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    s.terminal(&["destroy"]).expect("Destroy all of this?").send("yes").code(0);
+    assert_eq!(s.resources("infra"), [""; 0]);
+}
+
+#[test]
+fn an_open_silent_pipe_is_not_waited_on() {
+    let s = Project::chain(Engine::Terraform);
+    let with_pipe = |args: &[&str]| {
+        let mut child = s
+            .command(args)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let _open = child.stdin.take();
+        wait_until("it ends", || child.try_wait().unwrap().is_some());
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert!(with_pipe(&["apply"]).contains("--auto-approve"));
+    s.append("infra/main.tf", "variable \"forgotten\" {}");
+    assert!(with_pipe(&["apply", "--auto-approve"]).contains("forgotten"));
+}

@@ -1,0 +1,233 @@
+//! Saved plans: what was reviewed is what is applied.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::{PLAIN, apply, running, set};
+use crate::support::*;
+
+fn save(s: &Project, more: &[&str]) -> Run {
+    s.report(&[&["plan", "--out", "p"], more].concat()).code(0)
+}
+
+fn apply_saved(s: &Project, more: &[&str]) -> Run {
+    s.report(&[&["apply", "--plan", "p"], more].concat())
+}
+
+/// `k8s` counts over a value that is unknown until `infra` is applied.
+pub fn deferring() -> Project {
+    let s = Project::chain(Engine::Terraform);
+    s.append("k8s/main.tf", "resource \"terraform_data\" \"n\" { count = length(var.infra_id) > 0 ? 1 : 0 }");
+    s
+}
+
+/// `k8s` gains a resource that no preview could show, once `infra` has written to the world.
+pub fn surprising() -> Project {
+    let s = Project::chain(Engine::Terraform).file("world", "0");
+    s.append("infra/main.tf", &running("write", "printf 1 > ../world"));
+    s.append("k8s/main.tf", "data \"local_file\" \"w\" { filename = \"../world\" }\nresource \"terraform_data\" \"extra\" { count = data.local_file.w.content }");
+    s
+}
+
+#[test]
+fn an_input_that_moved_refuses_the_plan() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        s.apply();
+        save(&s, &["k8s", "--input", "k8s.revision=2"]);
+        apply(&s, &["infra", "--input", "infra.revision=2"]).code(0);
+        let before = s.state("k8s");
+        apply_saved(&s, &[]).code(1).says("its input `infra_id` has changed");
+        assert_eq!(s.state("k8s"), before);
+    });
+}
+
+#[test]
+fn a_plan_applies_from_another_checkout_part_by_part_and_twice() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        save(&s, &["--input", "apps.revision=7"]);
+        assert_eq!(s.path("p").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        let mut job = s.copy();
+        apply_saved(&job, &["k8s"]).code(1).says("`infra` still has its part");
+        apply_saved(&job, &["infra"]).code(0).has(&[("infra", "applied")]);
+        job = job.copy();
+        apply_saved(&job, &["apps"]).code(1).says("`k8s` still has its part");
+        apply_saved(&job, &[]).code(0).has(&[
+            ("infra", "unchanged"),
+            ("k8s", "applied"),
+            ("apps", "applied"),
+        ]);
+        assert!(job.read("apps/terraform.tfstate").contains("\"7\""));
+        apply_saved(&job.copy(), &["apps"]).code(0).has(&[("apps", "unchanged")]);
+        assert_eq!(s.resources("infra"), [""; 0]);
+    });
+}
+
+#[test]
+fn a_plan_never_writes_to_the_state_of_the_checkout_that_made_it() {
+    let s = Project::new()
+        .manifest("[layers.a]\nbackend.path = \"${stack.dir}/a.tfstate\"\n")
+        .layer("a", &format!("terraform {{\n  backend \"local\" {{}}\n}}\n{PLAIN}"));
+    save(&s, &[]);
+    let other = s.copy();
+    apply_saved(&other, &[]).code(0).has(&[("a", "applied")]);
+    assert_eq!([&s, &other].map(|checkout| checkout.path("a.tfstate").exists()), [false, true]);
+}
+
+#[test]
+fn any_difference_refuses_the_whole_plan_by_name() {
+    let s = deferring().file("apps/note.txt", "one");
+    s.append("apps/main.tf", "output \"note\" { value = file(\"${path.module}/note.txt\") }");
+    save(&s, &[]).has(&[("k8s", "deferred")]);
+    let refused = |edit: &dyn Fn(&Project), flags: &[&str], words: &str| {
+        let copy = s.copy();
+        edit(&copy);
+        apply_saved(&copy, flags).code(1).says(words);
+        assert_eq!(copy.resources("infra"), [""; 0]);
+    };
+    refused(&|s| s.append("k8s/main.tf", "# edited"), &[], "source file `main.tf` has changed");
+    refused(&|s| s.write("apps/note.txt", "two"), &[], "`note.txt` has changed");
+    refused(&|s| s.write("apps/more.auto.tfvars", "revision = 9"), &[], "`more.auto.tfvars` is new");
+    refused(&|s| set(s, "apps", "inputs.revision = \"2\""), &[], "`inputs.revision` is new");
+    refused(&|s| set(s, "apps", "hooks.after_apply = [\"true\"]"), &[], "`hooks` is new");
+    refused(
+        &|s| s.replace("stack.toml", "[layers.apps]", "[layers.shop]\npath = \"apps\""),
+        &[],
+        "`apps` is not in the manifest",
+    );
+    refused(&|_| (), &["--engine", "tofu"], "is now OpenTofu");
+    refused(&|_| (), &["-e", "prod"], "not `prod`");
+    refused(&|_| (), &["--input", "apps.revision=2"], "`--input apps.revision`");
+    refused(&|s| s.replace("p", "\"planned\"", "\"applied\""), &[], "is damaged");
+    refused(&|s| s.write("p", &s.read("p")[..200]), &[], "is damaged");
+    refused(&|s| s.replace("p", "stackctl-plan 1", "stackctl-plan 2"), &[], "upgrade stackctl");
+    refused(&|s| s.write("p", ""), &[], "not a saved plan");
+}
+
+#[test]
+fn another_object_at_the_same_address_refuses_the_plan() {
+    let s = Project::new().manifest("[layers.a]").layer(
+        "a",
+        "variable \"v\" { default = 1 }\nresource \"terraform_data\" \"x\" { triggers_replace = var.v }\n",
+    );
+    s.apply();
+    save(&s, &["--input", "a.v=2"]);
+    apply(&s, &["a", "--", "-replace=terraform_data.x"]).code(0).has(&[("a", "applied")]);
+    apply_saved(&s, &[]).code(1).says("its state has changed").says("terraform_data.x");
+}
+
+#[test]
+fn a_failed_apply_of_a_saved_plan_is_resumed_here_or_elsewhere() {
+    let s = Project::chain(Engine::Terraform);
+    let guard = "lifecycle {\n    precondition {\n      condition = terraform_data.x.id != \"\" && \
+                 terraform_data.x.id != (fileexists(\"${terraform_data.x.id == \"\" ? \"\" : \"../fixed\"}\") ? \"\" : terraform_data.x.id)\n      \
+                 error_message = \"not yet\"\n    }\n  }";
+    s.append("k8s/main.tf", &format!("resource \"terraform_data\" \"late\" {{\n  {guard}\n}}"));
+    save(&s, &[]);
+    apply_saved(&s, &[]).code(1).has(&[("infra", "applied"), ("k8s", "failed"), ("apps", "skipped")]);
+    s.write("fixed", "");
+    for checkout in [&s.copy(), &s] {
+        let resumed = apply_saved(checkout, &[]).code(0);
+        assert_eq!(
+            resumed.has(&[("infra", "unchanged"), ("apps", "applied")]).changes("k8s"),
+            ["terraform_data.late create"]
+        );
+    }
+}
+
+#[test]
+fn a_deferred_layer_is_held_and_the_rest_is_saved() {
+    let s = deferring();
+    save(&s, &[]);
+    let held = apply_saved(&s, &["--out", "rest"]).code(3);
+    held.has(&[("infra", "applied"), ("k8s", "held"), ("apps", "skipped")])
+        .says("stackctl apply --plan rest");
+    assert_eq!(s.resources("k8s"), [""; 0]);
+    s.run(&["show", "rest"]).code(0).says("terraform_data.n[0] will be created");
+    s.report(&["apply", "--plan", "rest"]).code(0).has(&[("k8s", "applied"), ("apps", "applied")]);
+}
+
+#[test]
+fn auto_approve_lets_a_deferred_layer_through_unless_it_loses_something() {
+    let s = deferring();
+    save(&s, &[]);
+    apply_saved(&s, &["--auto-approve"]).code(0).has(&[("k8s", "applied"), ("apps", "applied")]);
+    save(&s, &["--input", "infra.revision=2"]).has(&[("k8s", "deferred")]);
+    apply_saved(&s, &["--auto-approve"])
+        .code(3)
+        .has(&[("k8s", "held")])
+        .says("would delete or replace `terraform_data.x`");
+}
+
+#[test]
+fn a_layer_that_goes_beyond_its_preview_is_held() {
+    let s = surprising();
+    save(&s, &[]);
+    let held = apply_saved(&s, &["--auto-approve"]).code(3);
+    assert!(held.has(&[("k8s", "held")]).reason("k8s").contains("terraform_data.extra[0]"), "{held}");
+}
+
+#[test]
+fn source_that_changes_during_the_run_holds_the_layer() {
+    let s = Project::chain(Engine::Terraform);
+    s.append("infra/main.tf", &running("edit", "echo '# edited' >> ../k8s/main.tf"));
+    save(&s, &[]);
+    apply_saved(&s, &[]).code(3).has(&[("infra", "applied"), ("k8s", "held")]).says("`main.tf` has changed");
+}
+
+#[test]
+fn credentials_and_ephemeral_inputs_are_read_afresh() {
+    on_both(|engine| {
+        let root = format!(
+            "variable \"token\" {{ sensitive = true }}\nvariable \"once\" {{ ephemeral = true }}\n\
+             provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = var.token\n  }}\n}}\n{}",
+            running("x", "echo $WHO > ../who")
+        );
+        let s = Project::on(engine)
+            .manifest("[layers.a]\ninputs = { token = \"${env.TOKEN}\", once = \"${env.WHO}\" }\nenv.WHO = \"${env.WHO}\"\n")
+            .layer("a", &root)
+            .env("TOKEN", "first-token")
+            .env("WHO", "planner");
+        save(&s, &[]);
+        for (token, replans) in [("first-token", false), ("second-token", true)] {
+            let job = s.copy().env("TOKEN", token).env("WHO", "applier");
+            let calls = job.shim("");
+            apply_saved(&job, &[]).code(0).has(&[("a", "applied")]);
+            assert_eq!(
+                (job.read("who").as_str(), calls.of("a").contains(&"plan".to_owned())),
+                ("applier\n", replans)
+            );
+        }
+    });
+}
+
+#[test]
+fn an_upstream_that_never_plans_empty_still_counts_as_done() {
+    let s = Project::chain(Engine::Terraform);
+    s.append("infra/main.tf", "resource \"terraform_data\" \"always\" { triggers_replace = timestamp() }");
+    save(&s, &[]);
+    apply_saved(&s, &["infra"]).code(0);
+    apply_saved(&s.copy(), &["k8s"]).code(0).has(&[("k8s", "applied")]);
+}
+
+#[test]
+fn a_plan_to_destroy_is_saved_shown_and_applied() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    assert_eq!(save(&s, &["--destroy"]).changes("infra"), ["terraform_data.x delete"]);
+    s.run(&["show", "p"]).code(0).says("terraform_data.x will be destroyed");
+    apply_saved(&s, &[]).code(0).has(&[("infra", "destroyed"), ("apps", "destroyed")]);
+    apply_saved(&s, &[]).code(0).has(&[("infra", "unchanged")]);
+}
+
+#[test]
+fn a_plan_is_encrypted_when_there_is_a_key() {
+    use age::secrecy::ExposeSecret;
+    let key = || age::pq::Identity::generate().to_string().expose_secret().to_owned();
+    let s = Project::new().manifest("[layers.a]").layer("a", PLAIN).env("STACKCTL_PLAN_KEY", key());
+    save(&s, &[]);
+    assert!(std::fs::read(s.path("p")).unwrap().starts_with(b"age-encryption.org/v1\n"));
+    apply_saved(&s.copy().env("STACKCTL_PLAN_KEY", key()), &[]).code(1).says("encrypted for another key");
+    s.copy().env("STACKCTL_PLAN_KEY", "").run(&["plan", "--out", "q"]).code(1).says("set, but empty");
+    apply_saved(&s, &[]).code(0).has(&[("a", "applied")]);
+}

@@ -1,0 +1,86 @@
+//! A run always goes to the state that the manifest names, and never abandons one.
+
+use super::{PLAIN, apply, set, waiting};
+use crate::support::*;
+
+#[test]
+fn a_second_run_waits_and_says_for_whom() {
+    let s = Project::new().manifest("[layers.a]").layer("a", &waiting("a"));
+    let mut first = s.spawn(&["apply", "--auto-approve"]);
+    first.until("it begins", || s.path("a.began").exists());
+    let mut second = s.spawn_with_report(&["apply", "--auto-approve"]);
+    second.expect(&format!("waiting for `stackctl apply` (process {})", first.pid().as_raw_pid()));
+    s.write("go", "");
+    first.wait().code(0);
+    second.wait().code(0).has(&[("a", "unchanged")]);
+}
+
+#[test]
+fn inherited_settings_change_neither_target_nor_mode() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    let s = s
+        .env("TF_WORKSPACE", "other")
+        .env("TF_DATA_DIR", "elsewhere")
+        .env("TF_CLI_ARGS_plan", "-destroy")
+        .env("TF_CLI_ARGS", "-lock-timeout=5s");
+    s.apply()
+        .has(&[("infra", "unchanged"), ("apps", "unchanged")])
+        .says("TF_WORKSPACE is set")
+        .says("TF_DATA_DIR is set")
+        .says("TF_CLI_ARGS_plan is set");
+    assert!(!s.path("infra/terraform.tfstate.d").exists() && !s.path("infra/elsewhere").exists());
+}
+
+#[test]
+fn a_changed_workspace_stops_the_run_until_the_state_is_moved() {
+    on_both(|engine| {
+        let s = Project::chain(engine);
+        s.apply();
+        let id = s.output("k8s.k8s_id");
+        set(&s, "k8s", "workspace = \"blue\"");
+        for command in [
+            &["apply", "--auto-approve"][..],
+            &["destroy", "--auto-approve"],
+            &["plan", "apps"],
+            &["output"],
+            &["init", "k8s"],
+        ] {
+            s.run(command)
+                .code(1)
+                .says("has changed since it was applied")
+                .says("stackctl init k8s --migrate-state");
+        }
+        s.run(&["init", "--migrate-state"]).code(0).says("moved its state");
+        s.apply().has(&[("k8s", "unchanged"), ("apps", "unchanged")]);
+        assert_eq!(s.output("k8s.k8s_id"), id);
+    });
+}
+
+#[test]
+fn a_state_is_never_moved_over_one_with_resources() {
+    let s = Project::new()
+        .manifest("[layers.a]\nbackend.path = \"one.tfstate\"\n")
+        .layer("a", &format!("terraform {{\n  backend \"local\" {{}}\n}}\n{PLAIN}"));
+    s.apply();
+    s.replace("stack.toml", "one.", "two.");
+    s.run(&["init", "--reconfigure"]).code(0).says("leaving behind");
+    apply(&s, &[]).code(0).has(&[("a", "applied")]);
+    let before = [s.read("a/one.tfstate"), s.read("a/two.tfstate")];
+    s.replace("stack.toml", "two.", "one.");
+    s.run(&["init", "--migrate-state"]).code(1).says("already has resources");
+    assert_eq!([s.read("a/one.tfstate"), s.read("a/two.tfstate")], before);
+}
+
+#[test]
+fn a_folder_moved_with_its_state_and_a_deleted_store_lose_nothing() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    std::fs::rename(s.path("k8s"), s.path("cluster")).unwrap();
+    set(&s, "k8s", "path = \"cluster\"");
+    s.apply().has(&[("k8s", "unchanged")]);
+    std::fs::remove_dir_all(s.path(".stackctl")).unwrap();
+    s.apply().has(&[("infra", "unchanged"), ("k8s", "unchanged"), ("apps", "unchanged")]);
+    s.replace(".stackctl/layers/default/k8s/note.json", "\"format\": 1", "\"format\": 2");
+    apply(&s, &[]).code(1).says("upgrade stackctl");
+}

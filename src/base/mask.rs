@@ -81,20 +81,30 @@ impl Mask {
     }
 }
 
-fn written_forms(text: &str) -> Vec<String> {
+/// `text` inside a string of JSON, of Go's JSON, and of HCL.
+fn escaped(text: &str) -> [String; 3] {
     let quoted = serde_json::Value::from(text).to_string();
     let json = &quoted[1..quoted.len() - 1];
     let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
-    let hcl = json.replace("${", "$${").replace("%{", "%%{");
+    [json.to_owned(), go_json, json.replace("${", "$${").replace("%{", "%%{")]
+}
+
+fn written_forms(text: &str) -> BTreeSet<String> {
+    let mut forms = BTreeSet::from([text.to_owned()]);
+    // A diff quotes a string that may itself be JSON holding the secret.
+    for _ in 0..2 {
+        let quoted: Vec<_> = forms.iter().flat_map(|form| escaped(form)).collect();
+        forms.extend(quoted);
+    }
     let in_url: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-    let mut forms = vec![text.to_owned(), json.to_owned(), go_json, hcl, in_url.replace('+', "%20"), in_url];
+    forms.extend([in_url.replace('+', "%20"), in_url]);
     for alphabet in [STANDARD, URL_SAFE] {
-        forms.push(alphabet.encode(text));
+        forms.insert(alphabet.encode(text));
         // Inside a longer text, as in `user:password`, it is encoded in one of three alignments.
         for lead in 0..3 {
             let encoded = alphabet.encode([&[0; 2][..lead], text.as_bytes()].concat());
             let own = &encoded[(lead * 8).div_ceil(6)..(lead + text.len()) * 8 / 6];
-            forms.push(own.to_owned());
+            forms.insert(own.to_owned());
             // `base64` wraps its output, so a long one comes as several lines.
             let windows = (0..own.len().min(PIECE)).step_by(8).filter_map(|start| own.get(start..start + 16));
             forms.extend(windows.filter(|_| encoded.len() > 64).map(str::to_owned));

@@ -48,7 +48,10 @@ impl Global {
             ("-C", path(&self.directory)),
             ("-f", path(&self.file)),
             ("-e", self.environment.clone()),
-            ("--engine", self.engine.clone()),
+            (
+                "--engine",
+                self.engine.clone().filter(|engine| std::env::var("STACKCTL_ENGINE").as_ref() != Ok(engine)),
+            ),
         ];
         let flags = single.into_iter().chain(self.vars.iter().map(|var| ("--var", Some(var.clone()))));
         let given = flags.filter_map(|(flag, value)| {

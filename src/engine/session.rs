@@ -140,6 +140,7 @@ impl Session<'_> {
         if self.engine.evaluates_early() { &self.early_variables } else { &[] }
     }
 
+    /// What a command prints on stdout.
     pub async fn document(&self, args: Vec<OsString>) -> Result<Vec<u8>> {
         let mut printed = Vec::new();
         self.run(args, Some(&mut printed)).await?;

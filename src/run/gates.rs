@@ -26,7 +26,9 @@ impl Run {
             for expr in layer.env.values() {
                 self.evaluate(id, expr, View::Stored).await?;
             }
-            env = OpenLayer::open(self, id, self.stop.clone()).await?.env().await?;
+            if layer.env_command.is_some() {
+                env = OpenLayer::open(self, id, self.stop.clone()).await?.env().await?;
+            }
         }
         layer.gates.iter().map(|spec| Gate::resolve(spec, &scope, &layer.dir, &env)).collect()
     }

@@ -103,11 +103,7 @@ fn a_held_lock_on_s3_is_explained_with_the_command_that_frees_it() {
             r#"{"ID":"dead-beef","Operation":"OperationTypeApply","Who":"ci@runner"}"#,
         );
         let unlock = format!("stackctl exec k8s -- {} force-unlock dead-beef", engine.program());
-        apply(&s, &[])
-            .code(1)
-            .has(&[("k8s", "failed")])
-            .says("ci@runner")
-            .says(&unlock.replace("stackctl ", ""));
+        apply(&s, &[]).code(1).has(&[("k8s", "failed")]).says("ci@runner").says(&unlock);
         s.run(&["exec", "k8s", "--", engine.program(), "force-unlock", "-force", "dead-beef"]).code(0);
         s.report(&["destroy", "--auto-approve"]).code(0).has(&[("infra", "destroyed")]);
     });

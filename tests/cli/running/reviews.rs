@@ -119,18 +119,17 @@ fn another_object_at_the_same_address_refuses_the_plan() {
 #[test]
 fn a_failed_apply_of_a_saved_plan_is_resumed_here_or_elsewhere() {
     let s = Project::chain(Engine::Terraform);
-    let guard = "lifecycle {\n    precondition {\n      condition = terraform_data.x.id != \"\" && \
-                 terraform_data.x.id != (fileexists(\"${terraform_data.x.id == \"\" ? \"\" : \"../fixed\"}\") ? \"\" : terraform_data.x.id)\n      \
-                 error_message = \"not yet\"\n    }\n  }";
-    s.append("k8s/main.tf", &format!("resource \"terraform_data\" \"late\" {{\n  {guard}\n}}"));
+    let late = "resource \"local_file\" \"late\" {\n  filename = \"../blocked/f\"\n  content = terraform_data.x.id\n}";
+    s.append("k8s/main.tf", late);
+    s.write("blocked", "a file, where a folder must go");
     save(&s, &[]);
     apply_saved(&s, &[]).code(1).has(&[("infra", "applied"), ("k8s", "failed"), ("apps", "skipped")]);
-    s.write("fixed", "");
+    std::fs::remove_file(s.path("blocked")).unwrap();
     for checkout in [&s.copy(), &s] {
         let resumed = apply_saved(checkout, &[]).code(0);
         assert_eq!(
             resumed.has(&[("infra", "unchanged"), ("apps", "applied")]).changes("k8s"),
-            ["terraform_data.late create"]
+            ["local_file.late create"]
         );
     }
 }

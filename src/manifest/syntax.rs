@@ -12,6 +12,8 @@ use crate::base::paths::shown;
 const MOST_BYTES: usize = 8 << 20;
 /// The TOML parser's memory grows with punctuation far more than with length.
 const MOST_MARKS: usize = 1_000_000;
+/// Each dot or brace may open a table, which takes over a kilobyte.
+const MOST_OPENERS: usize = 400_000;
 
 pub const BACKSLASH_HELP: &str = "write the path with `/`, or in single quotes: 'infra\\net'";
 const ENCODING_HELP: &str = "save it as UTF-8, not as UTF-16 or in a Windows code page";
@@ -21,6 +23,7 @@ const ENCODING_HELP: &str = "save it as UTF-8, not as UTF-16 or in a Windows cod
 pub struct Usage {
     bytes: usize,
     marks: usize,
+    openers: usize,
 }
 
 pub fn read(path: &Path, usage: &mut Usage) -> Result<Arc<SourceFile>> {
@@ -30,10 +33,11 @@ pub fn read(path: &Path, usage: &mut Usage) -> Result<Arc<SourceFile>> {
         .context(|| format!("cannot read `{}`", shown(path)))?;
     usage.bytes += bytes.len();
     usage.marks += bytes.iter().filter(|byte| b",=.[{\n".contains(byte)).count();
-    if usage.bytes > MOST_BYTES || usage.marks > MOST_MARKS {
+    usage.openers += bytes.iter().filter(|byte| b".{".contains(byte)).count();
+    if usage.bytes > MOST_BYTES || usage.marks > MOST_MARKS || usage.openers > MOST_OPENERS {
         return Err(Diagnostic::error(format!("`{}` makes the manifest too large", shown(path)))
             .code("limit")
-            .note("with its included files, it may hold 8 MiB and 1,000,000 lines, keys and values")
+            .note("it may hold 8 MiB, 1,000,000 lines, keys and values, and 400,000 dots and braces in all")
             .help("move large values into a var file")
             .into());
     }
@@ -86,6 +90,8 @@ fn explain(file: &Arc<SourceFile>, error: &toml::de::Error) -> Diagnostic {
         found(&format!("`{}` is set twice", span.text()))
             .at(&span, "set again here")
             .help("keep one of the two")
+    } else if line.starts_with("```") {
+        found("a Markdown code fence is not TOML").at(&span, "").help("delete the lines that start with ```")
     } else if let Some(quote) = find(&['“', '”', '‘', '’', '„']) {
         found("curly quotes are not quotes in TOML")
             .at(&quote, "")

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::expr::{Expr, Kind, no_part, not_text};
 use super::family::{Families, Member};
-use super::findings::Findings;
+use super::findings::{Findings, VALUES_IN_A_TABLE};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::base::value::Data;
 use crate::manifest::template::{Part, Reference, Step};
@@ -65,6 +65,7 @@ impl Site<'_> {
             }
             Content::List(items) => Kind::List(items.iter().map(|item| self.fill(item)).collect()),
             Content::Table(table) => {
+                findings.spend(VALUES_IN_A_TABLE)?;
                 table.keys().try_for_each(|key| findings.spend_on_text(key))?;
                 Kind::Map(table.iter().map(|(key, entry)| (key.clone(), self.fill(&entry.value))).collect())
             }

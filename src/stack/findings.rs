@@ -11,6 +11,11 @@ use crate::base::value::Data;
 /// Vars and instances multiply what is written, so the size of the file is no bound.
 const MOST_VALUES: usize = 3_000_000;
 const BYTES_IN_A_VALUE: usize = 64;
+/// What a table costs in memory before it holds anything, and a reference to an output.
+pub const VALUES_IN_A_TABLE: usize = 16;
+const VALUES_IN_A_WIRE: usize = 2;
+/// Of each severity. Showing one reads its file.
+const MOST_FINDINGS: usize = 500;
 /// Each suggestion looks at every name.
 const MOST_SUGGESTIONS: usize = 200;
 
@@ -20,6 +25,8 @@ type Identity = (String, Option<(*const SourceFile, usize)>);
 pub struct Findings {
     list: RefCell<Vec<Diagnostic>>,
     seen: RefCell<HashSet<Identity>>,
+    errors: Cell<usize>,
+    warnings: Cell<usize>,
     suggestions: Cell<usize>,
     values: Cell<usize>,
 }
@@ -27,10 +34,17 @@ pub struct Findings {
 impl Findings {
     /// A mistake in defaults, or in a layer with instances, is met many times and kept once.
     pub fn push(&self, found: impl Into<Error>) {
-        for found in found.into().0 {
+        for mut found in found.into().0 {
+            let count = if found.is_error() { &self.errors } else { &self.warnings };
+            if count.get() >= MOST_FINDINGS {
+                let kind = if found.is_error() { "errors" } else { "warnings" };
+                let message = format!("only the first {MOST_FINDINGS} {kind} are shown");
+                found = Diagnostic { severity: found.severity, ..Diagnostic::error(message).code("limit") };
+            }
             let place =
                 found.labels.first().map(|label| (Arc::as_ptr(&label.span.file), label.span.range.start));
             if self.seen.borrow_mut().insert((found.message.clone(), place)) {
+                count.set(count.get() + 1);
                 self.list.borrow_mut().push(found);
             }
         }
@@ -61,7 +75,7 @@ impl Findings {
         }
         Err(Diagnostic::error("the stack is too large once its vars, defaults and instances are filled in")
             .code("limit")
-            .note("it may come to 3,000,000 values and edges, counting 64 bytes of text as one value")
+            .note("it may come to 3,000,000 values and edges, counting 64 bytes of text as one and a table as 16")
             .help("move large values into a var file, or split the stack")
             .into())
     }
@@ -79,8 +93,9 @@ impl Findings {
                     Kind::Data(Data::String(text)) | Kind::Env(text) => text.len(),
                     Kind::Data(Data::Number(number)) => number.as_str().len(),
                     Kind::Map(entries) => {
-                        entries.keys().map(String::len).sum::<usize>() + 8 * BYTES_IN_A_VALUE
+                        entries.keys().map(String::len).sum::<usize>() + VALUES_IN_A_TABLE * BYTES_IN_A_VALUE
                     }
+                    Kind::Output(_) => VALUES_IN_A_WIRE * BYTES_IN_A_VALUE,
                     _ => 0,
                 };
         });

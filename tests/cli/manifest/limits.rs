@@ -15,6 +15,14 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
 fn size() {
     refused(&format!("# {}", "x".repeat(9 << 20)), "too large");
     refused(&format!("vars.x = [{}]", "1,".repeat(1_000_001)), "too large");
+    refused(&lines(101_000, |index| format!("vars.k{index}.a.b.c = 1")), "too large");
+}
+
+#[test]
+fn findings() {
+    let project = three_roots(&format!("[layers.a]\n{}", lines(600, |index| format!("k{index} = 1"))));
+    let run = project.run(&["list"]).code(1);
+    assert_eq!(run.says("only the first 500 errors are shown").stderr.matches("unknown key").count(), 500);
 }
 
 #[test]

@@ -26,6 +26,7 @@ fn syntax() {
     let said = refusals(&[
         "",
         "[layers.a",
+        "```toml\n[layers.a]\n```",
         "[layers.a]\n[layers.a]",
         "[layers.a]\npath = “a”",
         "[layers.a]\npath\u{a0}= 'a'",

@@ -16,6 +16,7 @@ pub const VALUES_IN_A_TABLE: usize = 16;
 const VALUES_IN_A_WIRE: usize = 2;
 /// Of each severity. Showing one reads its file.
 const MOST_FINDINGS: usize = 500;
+const CUT_SHORT: &str = "cut-short";
 /// Each suggestion looks at every name.
 const MOST_SUGGESTIONS: usize = 200;
 
@@ -39,12 +40,12 @@ impl Findings {
             if count.get() >= MOST_FINDINGS {
                 let kind = if found.is_error() { "errors" } else { "warnings" };
                 let message = format!("only the first {MOST_FINDINGS} {kind} are shown");
-                found = Diagnostic { severity: found.severity, ..Diagnostic::error(message).code("limit") };
+                found = Diagnostic { severity: found.severity, ..Diagnostic::error(message).code(CUT_SHORT) };
             }
             let place =
                 found.labels.first().map(|label| (Arc::as_ptr(&label.span.file), label.span.range.start));
             if self.seen.borrow_mut().insert((found.message.clone(), place)) {
-                count.set(count.get() + 1);
+                count.set(count.get() + usize::from(found.code != Some(CUT_SHORT)));
                 self.list.borrow_mut().push(found);
             }
         }

@@ -33,6 +33,7 @@ impl<'a> Checker<'a> {
         for &id in layers {
             let layer = &self.stack[id];
             self.outputs_exist(layer);
+            self.arguments_hold_no_secret(layer);
             if layer.has_folder() && self.has_configuration(layer) {
                 self.root(layer);
                 self.backend(layer);

@@ -6,7 +6,7 @@ use super::findings::listed;
 use super::layer::Checker;
 use crate::base::diagnostic::{Diagnostic, nearest};
 use crate::base::paths::shown;
-use crate::stack::{Layer, LayerId};
+use crate::stack::{Expr, Layer, LayerId, ProbeSpec, Program};
 
 impl Checker<'_> {
     pub fn outputs_exist(&mut self, layer: &Layer) {
@@ -34,6 +34,32 @@ impl Checker<'_> {
                 _ => {}
             }
             self.lacks(upstream, error);
+        }
+    }
+
+    pub fn arguments_hold_no_secret(&mut self, layer: &Layer) {
+        let gates = layer.gates.iter().filter_map(|gate| match &gate.probe {
+            ProbeSpec::Command(command) => Some(command),
+            _ => None,
+        });
+        for command in gates.chain(layer.hooks.values().flatten()) {
+            let Program::Arguments(arguments) = &command.program else { continue };
+            for reference in arguments.iter().flat_map(Expr::references) {
+                let (upstream, name) = (&self.stack[reference.layer], &reference.output);
+                let Some(output) = upstream.root.outputs.get(name).filter(|output| output.sensitive) else {
+                    continue;
+                };
+                let path = format!("{}.{name}", upstream.family());
+                self.found.push(
+                    Diagnostic::error(format!(
+                        "the sensitive output `{path}` cannot be a command's argument"
+                    ))
+                    .code("sensitive-argument")
+                    .at(&reference.span, "any user of the machine can read an argument list")
+                    .at(&output.span, "sensitive")
+                    .help(format!("pass it through the command's `env`: `env.NAME = \"${{{path}}}\"`")),
+                );
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
-use super::Fault;
+use super::{DEEPEST_NESTING, Fault};
 
 thread_local! {
     static PARSER: RefCell<Parser> = RefCell::new({
@@ -21,9 +21,25 @@ thread_local! {
 }
 
 pub(super) fn parse(text: &str) -> Result<Tree, Fault> {
+    refuse_absurd_nesting(text)?;
     // The engines take the last two of `$$${` as the escape, and the grammar the first two.
     let patched = text.replace("$$${", "_$${").replace("%%%{", "_%%{");
     run(&patched).or_else(|_| run(&patch_rare_syntax(&patched))).map_err(|at| fault(text, at))
+}
+
+/// Lowering applies the true limit, but only once the parser has paid for every level. This count
+/// takes in brackets in strings and comments, hence the margin.
+fn refuse_absurd_nesting(text: &str) -> Result<(), Fault> {
+    let mut depth = 0_usize;
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'(' | b'[' | b'{' if depth > 100 * DEEPEST_NESTING => return Err(Fault::too_deep(at)),
+            b'(' | b'[' | b'{' => depth += 1,
+            b')' | b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 fn patch_rare_syntax(text: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use path_clean::PathClean;
 use serde::Deserialize;
 
 use super::item::{Item, Kind};
@@ -11,6 +12,7 @@ use super::module::Module;
 use super::scope::Evaluator;
 use super::{Flavor, Root, Roots};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::paths::shown;
 
 /// Modules that each call the next twice make a tree that doubles at every level.
 const MOST_CALLS: usize = 5_000;
@@ -97,7 +99,7 @@ impl ModuleTree {
         flavor: Flavor,
         roots: &mut Roots,
     ) -> Result<Arc<Module>, String> {
-        let dir = dir.canonicalize().map_err(|cause| cause.to_string())?;
+        let dir = dir.canonicalize().map_err(|_| format!("there is no folder `{}`", shown(&dir.clean())))?;
         let callers = std::iter::successors(Some(caller), |&node| Some(self.nodes[node].caller?.0));
         let callers: Vec<_> = callers.filter_map(|node| self.nodes[node].module.as_ref()).collect();
         if callers.iter().any(|module| module.dir == dir) {

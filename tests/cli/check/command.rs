@@ -100,3 +100,19 @@ layers.app.inputs.zone = 1"#,
     "#);
     assert_eq!(codes_with(&project, &["-e", "dev"]), ["unknown-output"]);
 }
+
+#[test]
+fn a_run_is_refused_for_the_mistakes_that_bear_on_it() {
+    let project = pair("inputs.vpc_id = \"${infra.vpcid}\"");
+    let calls = project.shim("");
+    for command in [&["plan"][..], &["apply", "--auto-approve"], &["destroy", "--auto-approve"]] {
+        project.run(command).code(1).says("did you mean `vpc_id`?");
+    }
+    assert!(calls.of("infra").is_empty());
+    project.run(&["plan", "infra"]).code(0).never_says("vpcid");
+    project.append("stack.toml", "[environments.dev]\n[environments.prod]");
+    project
+        .run(&["plan", "infra", "-e", "dev"])
+        .code(1)
+        .says("`infra` in `dev` and `infra` in `prod` would share");
+}

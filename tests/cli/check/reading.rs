@@ -139,3 +139,20 @@ fn modules_and_locals_that_double_at_every_level_are_cut_short() {
     project.append("m0/main.tf", &format!("locals {{\nl0 = \"x\"\n{locals}}}\n{read}"));
     project.run(&["check"]).code(0).says("limit of 5000 module calls");
 }
+
+#[test]
+fn a_missing_module_is_named() {
+    let project =
+        Project::new().manifest("[layers.app]\n").layer("app", "module \"a\" { source = \"../gone\" }\n");
+    project.run(&["check"]).code(0).says("cannot read module `a`: there is no folder `gone`");
+}
+
+#[test]
+fn a_chain_of_locals_each_nested_to_the_limit_fits_the_stack() {
+    let local = |n| format!("l{} = {}local.l{n}{}\n", n + 1, "lower(".repeat(97), ")".repeat(97));
+    let locals: String = (0..40).map(local).collect();
+    let read = "data \"terraform_remote_state\" \"r\" { backend = local.l40 }";
+    assert_clean(
+        &Project::new().manifest("[layers.app]\n").layer("app", &format!("locals {{\n{locals}}}\n{read}")),
+    );
+}

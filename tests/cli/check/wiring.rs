@@ -308,3 +308,29 @@ fn a_read_is_followed_into_modules_instances_and_workspaces() {
         .layer("reads", module);
     assert_eq!(codes(&project), ["missing-edge"]);
 }
+
+#[test]
+fn a_sensitive_output_in_an_argument_list() {
+    let project = pair(
+        r#"inputs.vpc_id = 1
+hooks.after_apply = [["login", "--token=${infra.token}"]]
+ready = [{ command = ["probe"], env.TOKEN = "${infra.token}" }]"#,
+    )
+    .layer("infra", "output \"token\" {\n  sensitive = true\n  value = 1\n}\n");
+    assert_snapshot!(printed(&project, 1), @r#"
+    error[sensitive-argument]: the sensitive output `infra.token` cannot be a command's argument
+     --> stack.toml:5:41
+      |
+    5 | hooks.after_apply = [["login", "--token=${infra.token}"]]
+      |                                         ^^^^^^^^^^^^^^ any user of the machine can read an argument list
+      |
+     ::: infra/main.tf:1:1
+      |
+    1 | output "token" {
+      | -------------- sensitive
+      |
+      = help: pass it through the command's `env`: `env.NAME = "${infra.token}"`
+
+    checked 2 layers: 1 error
+    "#);
+}

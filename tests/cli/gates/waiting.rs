@@ -40,16 +40,18 @@ fn dependents_wait_again_when_the_layer_is_unchanged() {
 #[test]
 fn a_dependent_is_not_planned_until_the_gate_holds() {
     let project = with_infra_applied("5m");
-    let calls = project
-        .shim(r#"[ "$LAYER $SUBCOMMAND" != "k8s plan" ] || [ -e "$STACK/open" ] || touch "$STACK/early""#);
+    project.shim(
+        r#"case "$LAYER $SUBCOMMAND" in
+             "k8s plan" | "k8s apply") if [ -e "$STACK/open" ]; then touch "$STACK/after"; else touch "$STACK/before"; fi
+           esac"#,
+    );
 
     let mut running = project.spawn_with_report(&["apply", "--auto-approve"]);
     running.expect("exit code 1");
     project.write("open", "");
 
     running.wait().code(0).has(&[("infra", "unchanged"), ("k8s", "applied")]);
-    assert!(calls.of("k8s").contains(&"plan".to_owned()));
-    assert!(!project.path("early").exists());
+    assert!(project.path("after").exists() && !project.path("before").exists());
 }
 
 #[test]

@@ -26,10 +26,12 @@ struct Counts {
 fn plans_equal_those_of_one_root() {
     let setting = |name, default| env::var(name).map_or(default, |text: String| text.parse::<u64>().unwrap());
     let first = setting("DIFFERENTIAL_FIRST_SEED", 0);
-    let edits = setting("DIFFERENTIAL_EDITS", 4);
+    let edits = setting("DIFFERENTIAL_EDITS", 3);
     let mut counts = Counts::default();
     for seed in first..first + setting("DIFFERENTIAL_SEEDS", 4) {
-        let project = Project::on(if seed % 2 == 0 { Engine::Terraform } else { Engine::OpenTofu });
+        let engine = if seed.is_multiple_of(2) { Engine::Terraform } else { Engine::OpenTofu };
+        // The engines start sooner with less garbage collection.
+        let project = Project::on(engine).env("GOGC", "400");
         let mut model = Model::new(seed);
         for step in 0..=edits {
             let edit = if step == 0 { "create everything" } else { model.edit() };

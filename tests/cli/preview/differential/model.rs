@@ -14,7 +14,7 @@ pub struct View {
     pub value: &'static str,
     /// The types that a variable for it may declare, beside `any` and none.
     pub types: &'static [&'static str],
-    /// What a reader may make of it, as `IT`, beside taking it whole.
+    /// What a reader may make of it, as `IT`.
     pub uses: &'static [&'static str],
     /// How it may repeat a reader.
     pub repeats: &'static [&'static str],
@@ -27,82 +27,83 @@ impl View {
 }
 
 /// Nothing here may depend on the order of ids, which differ between the stack and the oracle.
+/// Nor on the type of a null output: one root loses that in an apply, and finds it in the next plan.
 const VIEWS: &[View] = &[
     View {
         name: "label",
         value: "LABEL",
         types: &["string"],
-        uses: &["upper(IT)", "length(IT)"],
+        uses: &["IT", "upper(IT)", "length(IT)"],
         repeats: &["for_each = toset([IT, \"fixed\"])"],
     },
     View {
         name: "size",
         value: "length(ITEMS)",
         types: &["number", "string"],
-        uses: &["IT % 2"],
+        uses: &["IT", "IT % 2"],
         repeats: &["count = IT"],
     },
     View {
         name: "id",
         value: "join(\"+\", values(ITEMS)[*].id)",
         types: &["string"],
-        uses: &["\"<${IT}>\"", "IT == null"],
+        uses: &["IT", "\"<${IT}>\"", "IT == null"],
         repeats: &[],
     },
     View {
         name: "maybe",
         value: "FLAG ? try(values(ITEMS)[0].id, null) : null",
         types: &["string"],
-        uses: &[],
+        uses: &["tostring(IT)", ],
         repeats: &[],
     },
     View {
         name: "first",
         value: "length(ITEMS) > 0 && FLAG ? values(ITEMS)[0].id : null",
         types: &["string"],
-        uses: &["IT != null"],
+        uses: &["tostring(IT)", "IT != null"],
         repeats: &["count = IT != null ? 1 : 0"],
     },
     View {
         name: "echo",
         value: "[for item in ITEMS : item.output]",
         types: &[],
-        uses: &["length(IT)"],
+        uses: &["IT", "length(IT)"],
         repeats: &[],
     },
     View {
         name: "ids",
         value: "tolist([for item in ITEMS : item.id])",
         types: &["list(string)", "list(any)"],
-        uses: &["length(IT)", "slice(IT, 0, min(1, length(IT)))"],
+        uses: &["IT", "length(IT)", "slice(IT, 0, min(1, length(IT)))"],
         repeats: &["count = length(IT)", "for_each = { for at, id in IT : \"at${at}\" => id }"],
     },
     View {
         name: "set",
         value: "toset(concat([LABEL], [for item in ITEMS : item.id]))",
         types: &["set(string)", "list(string)"],
-        uses: &["length(IT)", "sort(IT)"],
+        uses: &["IT", "length(IT)", "sort(IT)"],
         repeats: &[],
     },
     View {
         name: "names",
         value: "toset(keys(ITEMS))",
         types: &["set(string)", "list(string)"],
-        uses: &["length(IT)"],
+        uses: &["IT", "length(IT)"],
         repeats: &["for_each = toset(IT)"],
     },
     View {
         name: "map",
         value: "tomap({ for key, item in ITEMS : key => item.id })",
         types: &["map(string)", "map(any)"],
-        uses: &["keys(IT)", "lookup(IT, \"a\", \"none\")"],
+        uses: &["IT", "keys(IT)", "lookup(IT, \"a\", \"none\")"],
         repeats: &["for_each = IT"],
     },
     View {
         name: "mixed",
         value: "{ size = length(ITEMS), flag = FLAG, id = join(\"+\", values(ITEMS)[*].id) }",
         types: &["map(any)", "map(string)", "object({ size = string, flag = bool })"],
-        uses: &["IT.size", "IT.flag"],
+        uses: &["IT", "IT.size", "IT.flag"],
         repeats: &["count = IT.size"],
     },
     View {
@@ -112,7 +113,7 @@ const VIEWS: &[View] = &[
             "object({ name = string, inner = object({ ids = list(string), flag = string, note = optional(string, \"none\") }) })",
             "object({ name = string, inner = any, extra = optional(number, 7) })",
         ],
-        uses: &["IT.name", "IT.inner.ids", "IT.inner.flag", "IT.inner.note"],
+        uses: &["IT", "IT.name", "IT.inner.ids", "IT.inner.flag", "IT.inner.note"],
         repeats: &["count = length(IT.inner.ids)"],
     },
     View {
@@ -123,21 +124,21 @@ const VIEWS: &[View] = &[
             "list(map(string))",
             "list(any)",
         ],
-        uses: &["IT[*].name", "IT[*].rank", "IT[*].id"],
+        uses: &["IT", "IT[*].name", "IT[*].rank", "IT[*].id"],
         repeats: &["for_each = { for record in IT : record.name => record }"],
     },
     View {
         name: "password",
         value: "sensitive(\"pw-${LABEL}\")",
         types: &["string"],
-        uses: &["sha1(IT)"],
+        uses: &["IT", "sha1(IT)"],
         repeats: &[],
     },
     View {
         name: "secrets",
         value: "sensitive({ user = LABEL, tokens = [for item in ITEMS : item.id] })",
         types: &["object({ user = string, tokens = list(string) })"],
-        uses: &["IT.user", "IT.tokens"],
+        uses: &["IT", "IT.user", "IT.tokens"],
         repeats: &[],
     },
 ];
@@ -147,7 +148,7 @@ const PREFIXED: &View = &View {
     name: "prefixed",
     value: "\"arn:${join(\"+\", values(ITEMS)[*].id)}\"",
     types: &["string"],
-    uses: &[],
+    uses: &["IT", ],
     repeats: &["count = IT != \"\" ? 1 : 0"],
 };
 
@@ -279,7 +280,7 @@ impl Model {
         let count = if at == 0 { 0 } else { self.rng.usize(..4) };
         let term = |_| {
             let view = self.rng.choice(VIEWS).unwrap();
-            let text = view.uses.get(self.rng.usize(..=view.uses.len())).unwrap_or(&"IT");
+            let text = self.rng.choice(view.uses).unwrap();
             Term { node: self.nodes[self.rng.usize(..at)].name, view, text }
         };
         (0..count).map(term).collect()

@@ -83,7 +83,7 @@ fn choice(model: &Model, wire: &Wire, about: &str, among: usize) -> usize {
 
 /// A read of a state drops the sensitive mark, which one root would keep.
 fn reads_state(model: &Model, wire: &Wire) -> bool {
-    model.seed % 3 == 0 && !wire.view.is_sensitive() && choice(model, wire, "state", 2) == 0
+    model.seed.is_multiple_of(3) && !wire.view.is_sensitive() && choice(model, wire, "state", 2) == 0
 }
 
 fn declared_type(model: &Model, wire: &Wire) -> &'static str {
@@ -144,7 +144,7 @@ fn resource(node: &Node) -> String {
     // Each term has a key of its own, so that no two are ever equal by chance.
     let entries = |terms: &[Term]| {
         let entry = |term: &Term| {
-            let usage = term.view.uses.iter().position(|text| *text == term.text).map_or(0, |at| at + 1);
+            let usage = term.view.uses.iter().position(|text| *text == term.text).unwrap();
             format!(", r{}_{}_{usage} = {}", term.node, term.view.name, used(term))
         };
         String::from_iter(terms.iter().map(entry).collect::<BTreeSet<_>>())

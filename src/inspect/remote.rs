@@ -39,7 +39,7 @@ pub struct RemoteTarget {
 const MOST_INSTANCES: u64 = 1_000;
 
 impl RemoteState {
-    pub(super) fn all(tree: &ModuleTree) -> Vec<Self> {
+    pub fn all(tree: &ModuleTree) -> Vec<Self> {
         let mut reads = Vec::new();
         for (node, module) in tree.read_nodes() {
             for (item, read) in module.items.iter().enumerate() {

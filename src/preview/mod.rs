@@ -14,6 +14,7 @@ mod within;
 
 use std::collections::BTreeMap;
 
+pub use modules::downloaded_read;
 pub use outputs::planned_outputs;
 pub use reach::Reach;
 pub use shadow::Shadow;

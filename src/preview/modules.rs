@@ -1,6 +1,6 @@
 //! A root's module calls as init left them, and the engine's list of where each one is.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
@@ -8,7 +8,7 @@ use std::{fs, io};
 use serde_json::{Value as Json, json};
 
 use crate::hcl::{Block, File};
-use crate::inspect::{Module, Node, Root};
+use crate::inspect::{Module, Node, RemoteState, Root};
 
 pub const REMOTE_STATE: &str = "terraform_remote_state";
 const MANIFEST: &str = "modules/modules.json";
@@ -64,6 +64,14 @@ impl Call {
         let dot = if self.address.is_empty() { "" } else { "." };
         format!("{}{dot}data.{REMOTE_STATE}.{name}", self.address)
     }
+}
+
+/// The address of a read of a state in a downloaded module. Reads are matched to layers before
+/// init, so such a read never is.
+pub fn downloaded_read(root: &Root, data_dir: &Path) -> Option<String> {
+    let tree = root.installed_tree(data_dir);
+    let local: HashSet<_> = root.remote_states.iter().map(|read| &read.address).collect();
+    RemoteState::all(&tree).into_iter().map(|read| read.address).find(|address| !local.contains(address))
 }
 
 /// The engine's `modules.json`, by key. It loads each module from the folder named there.

@@ -3,11 +3,11 @@
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::engine::explain;
 use crate::event::Level;
-use crate::preview::{Pending, Shadow};
+use crate::preview::{Pending, Reach, Shadow, downloaded_read};
 use crate::run::context::Run;
 use crate::run::layer::{Mode, OpenLayer, Planned};
 use crate::run::values::{Values, View, is_missing_output};
-use crate::stack::{HookPoint, LayerId, Scope};
+use crate::stack::{HookPoint, Scope};
 
 pub enum Outcome {
     Planned(Box<Planned>),
@@ -37,7 +37,7 @@ impl Run {
         // The state comes first, so that even a deferred layer is bound to it.
         let stored = open.own_state().await;
         let values = self.values(id, View::Expected).await?;
-        if let Some(reason) = self.unplannable(id, &values).await? {
+        if let Some(reason) = self.unplannable(open, &values).await? {
             return Ok(Outcome::Deferred(reason));
         }
         stored?;
@@ -69,7 +69,7 @@ impl Run {
         if open.has_hook(HookPoint::BeforeInit) || open.has_hook(HookPoint::BeforePlan) {
             rewritten = crate::inspect::Root::read(&root.dir, root.flavor)?;
             root = &rewritten;
-            if let Some(reason) = crate::preview::Reach::of(root, &open.dir.data()).blocked(pending) {
+            if let Some(reason) = Reach::of(root, &open.dir.data()).blocked(pending) {
                 return Ok(Outcome::Deferred(reason));
             }
         }
@@ -90,8 +90,8 @@ impl Run {
     }
 
     /// Why no plan may even be tried.
-    async fn unplannable(&self, id: LayerId, values: &Values) -> Result<Option<String>> {
-        let layer = &self.stack[id];
+    async fn unplannable(&self, open: &OpenLayer<'_>, values: &Values) -> Result<Option<String>> {
+        let (id, layer) = (open.id, open.layer);
         if let Some((name, _)) = values.env.iter().find(|(_, value)| !value.is_known()) {
             let from = layer.env[name]
                 .references()
@@ -114,14 +114,17 @@ impl Run {
                 )));
             }
         }
-        let moving = self.memory(id).outputs_move_in.get();
-        let unmatched =
-            moving.and_then(|_| self.remote_reads(id).into_iter().find(|(_, layer)| layer.is_none()));
-        Ok(moving.zip(unmatched).map(|(upstream, (address, _))| {
-            format!(
-                "the outputs of {} are changing, and `{address}` cannot be matched to a layer",
-                self.stack[upstream].name
-            )
+        let Some(upstream) = self.memory(id).outputs_move_in.get() else { return Ok(None) };
+        let mut unmatched =
+            self.remote_reads(id).into_iter().find_map(|(address, to)| to.is_none().then_some(address));
+        if unmatched.is_none() && !layer.root.tree.is_complete() {
+            open.use_env(&values.env)?;
+            open.ensure_init().await?;
+            unmatched = downloaded_read(&layer.root, &open.dir.data());
+        }
+        let upstream = &self.stack[upstream].name;
+        Ok(unmatched.map(|address| {
+            format!("the outputs of {upstream} are changing, and `{address}` cannot be matched to a layer")
         }))
     }
 }

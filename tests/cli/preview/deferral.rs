@@ -1,6 +1,6 @@
 //! Layers that cannot be planned until an upstream is applied.
 
-use super::{ID, defers, pair, previews};
+use super::{ID, defers, pair, previews, published};
 use crate::support::{Engine, Project, on_both};
 
 const CLUSTER: &str = r#"output "cluster" { value = { id = local.id, name = "known" } }"#;
@@ -65,10 +65,7 @@ fn it_reaches_a_provider_in_a_downloaded_module() {
     on_both(|engine| {
         let s =
             reading_cluster(engine, "").layer("remote", &format!("variable \"in\" {{}}\n{}", tls("var.in")));
-        s.git(&["-C", "remote", "init"]);
-        s.git(&["-C", "remote", "add", "."]);
-        s.git(&["-C", "remote", "commit", "-m", "module"]);
-        let source = format!("git::file://{}", s.path("remote").display());
+        let source = published(&s, "remote");
         s.append(
             "down/main.tf",
             &format!("module \"m\" {{\n  source = \"{source}\"\n  in = var.cluster.id\n}}"),
@@ -159,7 +156,13 @@ fn an_unknown_import_id_defers() {
               id = var.id
             }
         "#;
-        defers(&pair(engine, ID, down), "import");
+        let s = pair(engine, ID, down);
+        if Engine::oldest() && engine == Engine::Terraform {
+            // Before 1.6 an id had to be a literal.
+            s.report(&["plan"]).code(1).has(&[("down", "failed")]);
+        } else {
+            defers(&s, "import");
+        }
     });
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use walkdir::WalkDir;
 
 use super::{ID, apply_and_unsettle, comes_true, pair, previews};
-use crate::support::{Project, on_both};
+use crate::support::{Engine, Project, on_both};
 
 #[test]
 fn a_stack_that_was_never_applied_is_planned_to_its_end() {
@@ -98,16 +98,16 @@ fn moves_imports_and_forgets_are_changes_in_plans_and_previews() {
               to = terraform_data.found
               id = "abc"
             }
-            removed {
-              from = terraform_data.dropped
-              lifecycle { destroy = false }
-            }
         "#;
+        let forget = "removed {\n  from = terraform_data.dropped\n  lifecycle { destroy = false }\n}\n";
+        // The oldest engines have no such block.
+        let (forget, action, counted) =
+            if Engine::oldest() { ("", "delete", "1 to destroy") } else { (forget, "forget", "1 to forget") };
         let s = pair(engine, ID, &format!("{variable}{before}"));
         s.apply();
-        s.write("down/main.tf", format!("{variable}{after}"));
-        let changes =
-            ["terraform_data.dropped forget", "terraform_data.found no-op", "terraform_data.new no-op"];
+        s.write("down/main.tf", format!("{variable}{after}{forget}"));
+        let dropped = format!("terraform_data.dropped {action}");
+        let changes = [dropped.as_str(), "terraform_data.found no-op", "terraform_data.new no-op"];
         let plan = s.report(&["plan", "--detailed-exitcode", "--report", "plan.md"]).code(2);
         plan.has(&[("up", "unchanged"), ("down", "planned")]);
         assert_eq!(plan.changes("down"), changes);
@@ -115,7 +115,7 @@ fn moves_imports_and_forgets_are_changes_in_plans_and_previews() {
         assert!(
             listed.contains(r#""previous_address":"terraform_data.old""#) && listed.contains("importing")
         );
-        for count in ["1 to move", "1 to import", "1 to forget"] {
+        for count in ["1 to move", "1 to import", counted] {
             plan.says(count);
             assert!(s.read("plan.md").contains(count), "{}", s.read("plan.md"));
         }

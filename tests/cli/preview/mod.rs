@@ -24,6 +24,14 @@ fn pair(engine: Engine, outputs: &str, down: &str) -> Project {
 
 const ID: &str = r#"output "id" { value = local.id }"#;
 
+/// Makes a git repository of a folder, and gives the module source that downloads it.
+fn published(s: &Project, folder: &str) -> String {
+    for command in [&["init"][..], &["add", "."], &["commit", "-m", "module"]] {
+        s.git(&[&["-C", folder], command].concat());
+    }
+    format!("git::file://{}", s.path(folder).display())
+}
+
 /// Applies the stack, and then makes the id of `up` unknown again.
 #[track_caller]
 fn apply_and_unsettle(s: &Project) {

@@ -1,6 +1,6 @@
 //! A preview sees the paths and files that a real plan does.
 
-use super::{ID, apply_and_unsettle, comes_true, pair, previews};
+use super::{ID, apply_and_unsettle, comes_true, pair, previews, published};
 use crate::support::{Engine, on_both};
 
 const READS_ID: &str = r#"
@@ -24,15 +24,10 @@ fn paths_are_the_real_ones_in_the_root_and_in_every_module() {
             .layer("modules/outer", &format!("{PATHS}\nmodule \"inner\" {{ source = \"../inner\" }}\n"))
             .layer("modules/inner", PATHS)
             .layer("remote", PATHS);
-        s.git(&["-C", "remote", "init"]);
-        s.git(&["-C", "remote", "add", "."]);
-        s.git(&["-C", "remote", "commit", "-m", "module"]);
+        let source = published(&s, "remote");
         s.append("down/main.tf", r#"module "outer" { source = "../modules/outer" }"#);
-        let remote = s.path("remote");
-        s.append(
-            "down/main.tf",
-            &format!("module \"fetched\" {{ source = \"git::file://{}\" }}", remote.display()),
-        );
+
+        s.append("down/main.tf", &format!("module \"fetched\" {{ source = \"{source}\" }}"));
         apply_and_unsettle(&s);
         previews(&s, &["terraform_data.y update"]);
         comes_true(&s);

@@ -1,6 +1,6 @@
 //! Layers that read others through `terraform_remote_state`.
 
-use super::{ID, apply_and_unsettle, comes_true, defers, pair, previews};
+use super::{ID, apply_and_unsettle, comes_true, defers, pair, previews, published};
 use crate::support::{Engine, Project, on_both};
 
 fn reader(path: &str, rest: &str) -> String {
@@ -109,6 +109,14 @@ fn a_read_that_matches_no_layer_defers_while_outputs_change() {
         s.replace("up/main.tf", "\"first\"", "\"second\"");
         defers(&s, "data.terraform_remote_state.up");
     });
+}
+
+#[test]
+fn a_read_in_a_downloaded_module_defers_while_outputs_change() {
+    let s = unwired(Engine::Terraform, ID, "").layer("remote", &(reader(UP, "") + USES_ID));
+    s.write("down/main.tf", format!("module \"m\" {{ source = \"{}\" }}\n", published(&s, "remote")));
+    apply_and_unsettle(&s);
+    defers(&s, "`module.m.data.terraform_remote_state.up` cannot be matched");
 }
 
 #[test]

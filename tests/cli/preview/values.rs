@@ -141,7 +141,12 @@ fn an_unknown_that_cannot_be_null_decides_a_count() {
             resource "terraform_data" "y" { count = var.id != null ? 1 : 0 }
         "#;
         let s = pair(engine, ID, down);
-        previews(&s, &["terraform_data.y[0] create"]);
+        if Engine::oldest() && engine == Engine::Terraform {
+            // Before 1.6 no unknown was known not to be null, in one root either.
+            defers(&s, "count");
+        } else {
+            previews(&s, &["terraform_data.y[0] create"]);
+        }
         s.replace("up/main.tf", "value = local.id", "value = local.id == \"a\" ? null : local.id");
         defers(&s, "count");
     });

@@ -1,7 +1,7 @@
 //! A variable that a preview takes over behaves as it was declared.
 
 use super::{ID, apply_and_unsettle, comes_true, pair, previews};
-use crate::support::on_both;
+use crate::support::{Engine, on_both};
 
 const CLUSTER: &str = r#"output "cluster" { value = { id = local.id, size = 3 } }"#;
 
@@ -166,7 +166,10 @@ fn ephemeral_variables_checks_and_other_validations_work() {
               }
             }
         "#;
-        let s = pair(engine, &outputs, down);
+        // The oldest engines have no ephemeral variables, nor validations that read another variable.
+        let older =
+            down.replace("ephemeral = true", "").replace("var.most > var.cluster.size", "var.most > 3");
+        let s = pair(engine, &outputs, if Engine::oldest() { &older } else { down });
         previews(&s, &["terraform_data.y[0] create"]);
         comes_true(&s);
     });

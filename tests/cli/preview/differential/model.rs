@@ -54,7 +54,7 @@ const VIEWS: &[View] = &[
         name: "maybe",
         value: "FLAG ? try(values(ITEMS)[0].id, null) : null",
         types: &["string"],
-        uses: &["tostring(IT)", ],
+        uses: &["tostring(IT)"],
         repeats: &[],
     },
     View {
@@ -148,7 +148,7 @@ const PREFIXED: &View = &View {
     name: "prefixed",
     value: "\"arn:${join(\"+\", values(ITEMS)[*].id)}\"",
     types: &["string"],
-    uses: &["IT", ],
+    uses: &["IT"],
     repeats: &["count = IT != \"\" ? 1 : 0"],
 };
 

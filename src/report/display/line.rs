@@ -1,10 +1,12 @@
 //! Lines of progress, laid out as cargo's are: a word set to the right, then the rest.
 
+use std::borrow::Cow;
+
 use console::{Alignment, measure_text_width, pad_str};
 
 use crate::event::{LayerResult, Level, Status, Step};
 use crate::report::style::{self, DIM, RED, Style, YELLOW, paint};
-use crate::report::text::{clean, duration, one_line};
+use crate::report::text::{clean, duration, one_line, shorten};
 use crate::report::{plan, tally};
 
 /// The width of the first column.
@@ -41,6 +43,18 @@ impl Gutter {
         };
         let label = paint(style, format!("{} |", pad_str(&one_line(layer), self.0, Alignment::Right, None)));
         clean(text).trim_end_matches('\n').split('\n').map(|line| format!("{label} {line}\n")).collect()
+    }
+
+    /// What a terminal gets of a line; the log has all of it. A resource's id goes before the line wraps.
+    pub fn abridge(self, text: &str, width: usize) -> Cow<'_, str> {
+        const LONGEST: usize = 4_000;
+        let wraps = self.0 + " | ".len() + text.len() > width;
+        match text.rsplit_once(" [id=") {
+            Some((start, id)) if wraps && id.ends_with(']') && start.contains(" complete after ") => {
+                shorten(start, LONGEST)
+            }
+            _ => shorten(text, LONGEST),
+        }
     }
 
     pub fn result(self, layer: &LayerResult) -> String {

@@ -1,6 +1,6 @@
 //! The lines at the foot of a terminal: one for each running layer, and one for the run.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,8 @@ struct Board {
     gutter: Gutter,
     started: Instant,
     total: usize,
-    done: HashSet<String>,
+    /// The layers whose turn is over, each with whether it was their last.
+    done: HashMap<String, bool>,
     rows: Vec<Row>,
     above: String,
     hidden: bool,
@@ -52,7 +53,7 @@ impl Live {
             gutter: Gutter::default(),
             started: Instant::now(),
             total: 0,
-            done: HashSet::new(),
+            done: HashMap::new(),
             rows: Vec::new(),
             above: String::new(),
             hidden: false,
@@ -115,16 +116,10 @@ impl Live {
             Event::Idle { layer } => board.rows.retain(|row| row.layer != *layer),
             Event::LayerPlanned(layer) | Event::LayerFinished(layer) => {
                 board.rows.retain(|row| row.layer != layer.name);
-                board.done.insert(layer.name.clone());
+                board.done.insert(layer.name.clone(), matches!(event, Event::LayerFinished(_)));
             }
+            Event::Answered { .. } => board.done.retain(|_, finished| *finished),
             _ => {}
-        }
-        // After a review, each layer has a second turn.
-        if let Event::Step { layer, step: Step::Plan | Step::Apply | Step::Destroy, .. } = event
-            && board.done.len() == board.total
-            && board.done.contains(layer)
-        {
-            board.done.clear();
         }
     }
 }

@@ -12,14 +12,12 @@ use super::diagnostic::{print_diagnostic, print_diagnostics};
 use super::log::Logs;
 use super::stream::{Stream, note, note_raw};
 use super::style::{BOLD, GREEN, RED, YELLOW, paint};
-use super::text::{clean, count, duration, one_line, shorten};
+use super::text::{clean, count, duration, one_line};
 use super::{Options, plan};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths;
 use crate::event::{Event, LayerResult, Level, Status, Step, Summary};
 
-/// A terminal gets this much of a line; the log has all of it.
-const LONGEST_ON_TERMINAL: usize = 4_000;
 /// Bytes of progress that are kept while a question is open.
 const MOST_WITHHELD: usize = 1 << 20;
 /// Bytes of a layer's log that are folded into a CI job's.
@@ -88,8 +86,11 @@ impl Display {
                 self.say(level, || gutter.line(GREEN, verb(*step), &subject(layer, detail.as_deref())));
             }
             Event::Line { layer, level, text } => {
-                let longest = if self.live.is_some() { LONGEST_ON_TERMINAL } else { usize::MAX };
-                self.say(*level, || gutter.output(layer, *level, &shorten(text, longest)));
+                let on_terminal = self.live.is_some();
+                self.say(*level, || match on_terminal.then(|| Stream::Err.width()).flatten() {
+                    Some(width) => gutter.output(layer, *level, &gutter.abridge(text, width)),
+                    None => gutter.output(layer, *level, text),
+                });
             }
             Event::Gate { layer, gate, saw, holds } => {
                 let (level, word) = if *holds { (Level::Info, "Ready") } else { (passing, "Waiting") };

@@ -51,7 +51,7 @@ fn diamond(postgres: &Postgres) -> Project {
     };
     let mut manifest = String::new();
     let mut stack = Project::new()
-        .env("STACKCTL_PLAN_KEY", age::x25519::Identity::generate().to_string().expose_secret());
+        .env("STACKCTL_PLAN_KEY", age::pq::Identity::generate().to_string().expose_secret());
     for (name, wiring, variables) in [
         ("base", "inputs.revision = 1", &["revision"][..]),
         ("east", "inputs_from = [\"base\"]", &["base"]),

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::line::{Gutter, verb};
 use crate::event::{Event, Step};
-use crate::report::stream::{Stream, note};
+use crate::report::stream::{Stream, note, note_raw};
 use crate::report::style::{CYAN, DIM, paint};
 use crate::report::text::{count, duration, one_line, shorten};
 
@@ -138,6 +138,10 @@ impl Board {
         }
         if !self.above.is_empty() {
             self.bar.suspend(|| note(&std::mem::take(&mut self.above)));
+        }
+        // At the right edge, the echo of a Ctrl-C would start a new line and leave a live one behind.
+        if !self.hidden && !self.rows.is_empty() {
+            note_raw("\r");
         }
     }
 

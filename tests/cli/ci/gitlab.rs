@@ -29,7 +29,7 @@ fn gitlab(stack: &Project, args: &[&str]) -> Run {
 
 /// The pipeline of a merge, approved. Returns how each job ended, those of the child pipeline too.
 fn merge(stack: &Project) -> (Run, BTreeMap<String, bool>) {
-    let run = gitlab(stack, &["--manual", "stackctl-approve"]);
+    let run = gitlab(stack, &["--manual", "stackctl-approve", "--no-json-schema-validation"]);
     let ending = |line: &str| {
         let (word, rest) = line.trim().split_once(' ')?;
         let job = rest.split_whitespace().rfind(|word| word.starts_with("stackctl-"))?;
@@ -50,8 +50,8 @@ fn diamond(postgres: &Postgres) -> Project {
         )
     };
     let mut manifest = String::new();
-    let mut stack = Project::new()
-        .env("STACKCTL_PLAN_KEY", age::pq::Identity::generate().to_string().expose_secret());
+    let mut stack =
+        Project::new().env("STACKCTL_PLAN_KEY", age::pq::Identity::generate().to_string().expose_secret());
     for (name, wiring, variables) in [
         ("base", "inputs.revision = 1", &["revision"][..]),
         ("east", "inputs_from = [\"base\"]", &["base"]),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
@@ -14,13 +14,17 @@ pub const MASK: &str = "(sensitive value)";
 
 /// Hiding every `1` or `on` would make the rest unreadable, and give the value away.
 pub const SHORTEST: usize = 4;
-/// Longer texts are matched in pieces, so that one that is wrapped or cut short is hidden too.
+/// Longer texts are matched in pieces, so that one that is wrapped is mostly hidden too.
 const PIECE: usize = 1 << 10;
+/// Only this much of a piece is searched for, which keeps the searcher small. The rest is then
+/// compared, and hidden as far as it agrees.
+const HEAD: usize = 32;
 
 #[derive(Default)]
 pub struct Mask {
     secrets: BTreeSet<String>,
-    forms: BTreeSet<String>,
+    /// For each head, what may follow it.
+    pieces: BTreeMap<String, BTreeSet<String>>,
     searcher: OnceCell<Option<AhoCorasick>>,
 }
 
@@ -42,9 +46,11 @@ impl Mask {
             return Vec::new();
         }
         let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= shortest).collect();
-        for text in lines.iter().chain([&secret]) {
-            for form in written_forms(text) {
-                self.forms.extend(pieces(&form).filter(|piece| piece.len() >= SHORTEST).map(str::to_owned));
+        let whole = quoted_forms(secret).into_iter().chain(encoded_forms(secret));
+        for form in lines.iter().flat_map(|line| quoted_forms(line)).chain(whole) {
+            for piece in pieces(&form).filter(|piece| piece.len() >= SHORTEST) {
+                let (head, tail) = piece.split_at(piece.floor_char_boundary(HEAD));
+                self.pieces.entry(head.to_owned()).or_default().insert(tail.to_owned());
             }
         }
         self.searcher.take();
@@ -52,19 +58,21 @@ impl Mask {
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.forms.is_empty() {
+        if self.pieces.is_empty() {
             return Cow::Borrowed(text);
         }
         let searcher = self.searcher.get_or_init(|| {
-            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(&self.forms).ok()
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(self.pieces.keys()).ok()
         });
         // Too many secrets to search for: show nothing, rather than one of them.
         let Some(searcher) = searcher else { return Cow::Borrowed(MASK) };
         let mut hidden: Vec<std::ops::Range<usize>> = Vec::new();
         for found in searcher.find_overlapping_iter(text) {
             let mut range = found.range();
+            let tails = self.pieces.get(&text[found.range()]).into_iter().flatten();
+            range.end += tails.map(|tail| common_start(tail, &text[found.end()..])).max().unwrap_or(0);
             while let Some(touching) = hidden.pop_if(|last| last.end >= range.start) {
-                range.start = range.start.min(touching.start);
+                range = range.start.min(touching.start)..range.end.max(touching.end);
             }
             hidden.push(range);
         }
@@ -89,15 +97,27 @@ fn escaped(text: &str) -> [String; 3] {
     [json.to_owned(), go_json, json.replace("${", "$${").replace("%{", "%%{")]
 }
 
-fn written_forms(text: &str) -> BTreeSet<String> {
+fn common_start(one: &str, other: &str) -> usize {
+    one.chars()
+        .zip(other.chars())
+        .take_while(|(one, other)| one == other)
+        .map(|(same, _)| same.len_utf8())
+        .sum()
+}
+
+fn quoted_forms(text: &str) -> BTreeSet<String> {
     let mut forms = BTreeSet::from([text.to_owned()]);
     // A diff quotes a string that may itself be JSON holding the secret.
     for _ in 0..2 {
         let quoted: Vec<_> = forms.iter().flat_map(|form| escaped(form)).collect();
         forms.extend(quoted);
     }
+    forms
+}
+
+fn encoded_forms(text: &str) -> BTreeSet<String> {
     let in_url: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-    forms.extend([in_url.replace('+', "%20"), in_url]);
+    let mut forms = BTreeSet::from([in_url.replace('+', "%20"), in_url]);
     for alphabet in [STANDARD, URL_SAFE] {
         forms.insert(alphabet.encode(text));
         // Inside a longer text, as in `user:password`, it is encoded in one of three alignments.
@@ -161,6 +181,17 @@ mod tests {
             let masked = mask.apply(&STANDARD.encode(format!("{user}correct-horse-battery\n"))).into_owned();
             assert!(masked.replace(MASK, "").len() <= 10, "{masked}");
         }
+    }
+
+    #[test]
+    fn a_long_secret_is_hidden_whole_or_cut_short() {
+        let secret: String = (0..3000).map(|number| format!("{number}é")).collect();
+        let mask = hiding(&[&secret]);
+        assert_eq!(mask.apply(&format!("<{secret}>")), format!("<{MASK}>"));
+        assert_eq!(
+            mask.apply(&format!("<{}...", &secret[..secret.floor_char_boundary(500)])),
+            format!("<{MASK}...")
+        );
     }
 
     #[test]

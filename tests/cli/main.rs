@@ -2,6 +2,7 @@
 
 mod check;
 mod ci;
+mod docs;
 mod examples;
 mod gates;
 mod manifest;

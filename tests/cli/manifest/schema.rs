@@ -86,8 +86,8 @@ fn the_reader_and_the_schema_take_the_same_keys_and_kinds_of_value() {
 
 #[test]
 fn every_manifest_in_the_manual_is_valid() {
-    let pages = [include_str!("../../../docs/manifest.md"), include_str!("../../../docs/terragrunt.md")];
-    let blocks = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
+    let pages = crate::docs::pages();
+    let blocks = pages.iter().flat_map(|(_, page)| page.split("```toml\n").skip(1));
     let manifests: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     assert!(manifests.len() > 5);
     for manifest in manifests {

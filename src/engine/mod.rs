@@ -11,7 +11,7 @@ mod session;
 pub mod state;
 mod user;
 
-pub use environment::{inherited_environment, inherited_warnings, is_reserved};
+pub use environment::{inherited_environment, inherited_warnings};
 pub use message::{Kind as MessageKind, Message};
 pub use program::Engine;
 pub use session::{Session, flag};

@@ -16,6 +16,7 @@ use super::var_files::is_auto_var_file;
 use super::{Flavor, Root};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::shown;
+use crate::base::value::Data;
 
 /// Digests by path relative to the root, so that two checkouts agree. A missing file is absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,13 +42,14 @@ pub struct Footprint {
 }
 
 impl Root {
-    /// Read from disk now. `watch` is relative to `base`.
-    pub fn source(&self, var_files: &[PathBuf], watch: &[String], base: &Path) -> Result<Source> {
-        // A hook or an editor may have changed what the configuration names since it was read.
-        Root::read(&self.dir, self.flavor)?.footprint(var_files, watch, base)?.read()
-    }
-
-    pub fn footprint(&self, var_files: &[PathBuf], watch: &[String], base: &Path) -> Result<Footprint> {
+    /// `inputs` may name files. `watch` is relative to `base`.
+    pub fn footprint(
+        &self,
+        inputs: &BTreeMap<String, Data>,
+        var_files: &[PathBuf],
+        watch: &[String],
+        base: &Path,
+    ) -> Result<Footprint> {
         let modules = self.tree.modules();
         let mut footprint = Footprint {
             root: self.dir.clone(),
@@ -58,7 +60,7 @@ impl Root {
             globs: Vec::new(),
             link_targets: BTreeSet::new(),
         };
-        for named in self.named_files(var_files) {
+        for named in self.named_files(inputs, var_files) {
             match named {
                 // One that starts with `~` is the user's, not the layer's.
                 Named::File(name) if name.starts_with('~') => {}
@@ -115,7 +117,7 @@ impl Footprint {
             })
     }
 
-    fn read(&self) -> Result<Source> {
+    pub fn read(&self) -> Result<Source> {
         let mut source = Source::default();
         let mut configuration = self.var_files.clone();
         for dir in &self.modules {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::Root;
 use super::item::address_of;
 use super::scope::Evaluator;
+use crate::base::value::Data;
 use crate::hcl::{Call, Expr, ExprKind, unknown};
 
 const READERS: &[&str] = &[
@@ -34,7 +35,11 @@ pub(super) enum Named {
 }
 
 impl Root {
-    pub(super) fn named_files(&self, var_files: &[PathBuf]) -> BTreeSet<Named> {
+    pub(super) fn named_files(
+        &self,
+        inputs: &BTreeMap<String, Data>,
+        var_files: &[PathBuf],
+    ) -> BTreeSet<Named> {
         let mut calls = Vec::new();
         for (node, module) in self.tree.read_nodes() {
             let all = module.items.iter().flat_map(|item| item.calls());
@@ -44,10 +49,10 @@ impl Root {
         if calls.is_empty() {
             return BTreeSet::new();
         }
-        // An input may override any variable, so a name is taken both as set here and as a pattern.
+        // An upstream's output may fill any variable, so a name is taken both as set here and as a pattern.
         let evaluators = [
             Evaluator::of_constants(&self.tree),
-            Evaluator::new(&self.tree, self.values(&BTreeMap::new(), var_files), unknown()),
+            Evaluator::new(&self.tree, self.values(inputs, var_files), unknown()),
         ];
         let mut named = BTreeSet::new();
         for (evaluator, (node, call)) in

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
 use tempfile::TempDir;
@@ -32,7 +32,11 @@ impl Checkout {
 
     fn source(&self, watch: &[&str]) -> Source {
         let watch: Vec<_> = watch.iter().map(|pattern| pattern.to_string()).collect();
-        self.root().source(&[self.dir.join("prod.tfvars")], &watch, &self.dir).unwrap()
+        self.root()
+            .footprint(&BTreeMap::new(), &[self.dir.join("prod.tfvars")], &watch, &self.dir)
+            .unwrap()
+            .read()
+            .unwrap()
     }
 }
 
@@ -136,7 +140,8 @@ fn a_path_need_not_exist_to_be_covered() {
     let checkout = Checkout::of(NAMES_FILES);
     checkout.write("shared/providers.tf", "");
     std::os::unix::fs::symlink("../shared/providers.tf", checkout.dir.join("app/providers.tf")).unwrap();
-    let footprint = checkout.root().footprint(&[], &["charts/**".to_owned()], &checkout.dir).unwrap();
+    let footprint =
+        checkout.root().footprint(&BTreeMap::new(), &[], &["charts/**".to_owned()], &checkout.dir).unwrap();
     let inside =
         ["app/gone.tf", "app/policies/gone.json", "charts/a/b", "modules/m/gone.tf", "shared/providers.tf"];
     let outside =

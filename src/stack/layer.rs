@@ -11,10 +11,11 @@ use super::LayerId;
 use super::command::{CommandSpec, GateSpec};
 use super::expr::{Expr, Kind, OutputRef};
 use super::location::Location;
+use super::remote::known_variables;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span, Spanned};
 use crate::base::digest::digest;
 use crate::base::value::Value;
-use crate::inspect::Root;
+use crate::inspect::{Footprint, Root, Source};
 use crate::manifest::Table;
 
 #[derive(Debug)]
@@ -180,6 +181,16 @@ impl Layer {
     pub fn missing(&self) -> impl Iterator<Item = &Diagnostic> {
         let errors = self.unsettled.iter().flat_map(|error| &error.0);
         errors.filter(|error| matches!(error.code, Some("missing-folder" | "missing-file")))
+    }
+
+    pub(super) fn footprint(&self, root: &Root) -> Result<Footprint> {
+        let Settings { var_files, watch, watch_base, .. } = &self.settings;
+        root.footprint(&known_variables(self), var_files, watch, watch_base)
+    }
+
+    /// Read from disk now: a hook or an editor may have changed it since the stack was built.
+    pub fn source(&self) -> Result<Source> {
+        self.footprint(&Root::read(&self.dir, self.root.flavor)?)?.read()
     }
 
     pub fn has_folder(&self) -> bool {

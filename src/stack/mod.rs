@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize};
 pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
 pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
-pub use flags::forbidden_flag;
+pub use flags::{forbidden_flag, reserved_variable};
 pub use layer::{Args, Edge, EdgeKind, HookPoint, Input, Layer, Origin, Retry, Settings};
 pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};
 pub use remote::RemoteRead;

@@ -79,7 +79,7 @@ impl Stack {
 }
 
 /// `TF_VAR_` gives way to every var file, so it is trusted only where there is none.
-fn known_variables(layer: &Layer) -> BTreeMap<String, Data> {
+pub(super) fn known_variables(layer: &Layer) -> BTreeMap<String, Data> {
     let value = |expr: &Expr| expr.evaluate(&Unapplied).unwrap_or_else(|_| Value::unknown()).data;
     let has_files = !layer.root.auto_files.is_empty() || layer.written.contains_key("var_files");
     let mut variables = BTreeMap::new();

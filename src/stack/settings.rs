@@ -11,6 +11,7 @@ use super::command::{self, CommandSpec, GateSpec};
 use super::expr::{BeforeRun, Expr, Kind};
 use super::findings::Findings;
 use super::fixed::Problems;
+use super::flags::reserved_variable;
 use super::layer::{Args, HookPoint, Layer, Retry, Settings};
 use super::location::{Location, Place};
 use super::wiring::Draft;
@@ -212,12 +213,7 @@ fn check_combinations(layer: &Layer, found: &mut Problems) {
         );
     }
     for (name, value) in &layer.env {
-        let help = match name.as_str() {
-            "TF_WORKSPACE" => "use the `workspace` key",
-            "TF_DATA_DIR" => "each layer gets its own, under `.stackctl/`",
-            _ if name.starts_with("TF_CLI_ARGS") => "use the `args` key",
-            _ => continue,
-        };
+        let Some(help) = reserved_variable(name) else { continue };
         let error = Diagnostic::error(format!("`env` cannot set `{name}`")).code("invalid-value");
         found.push(error.at(&value.span, "").help(help));
     }

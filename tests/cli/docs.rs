@@ -22,8 +22,8 @@ fn page(path: &str) -> String {
     std::fs::read_to_string(repository(path)).unwrap()
 }
 
-pub fn pages() -> Vec<(PathBuf, String)> {
-    [files("README.md", "md"), files("docs", "md"), files("examples", "md")].concat()
+pub fn manual() -> Vec<(PathBuf, String)> {
+    [files("README.md", "md"), files("docs", "md")].concat()
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn every_link_leads_somewhere() {
             .replace(' ', "-")
             .replace(['`', ',', '.', '\''], "")
     };
-    for (path, text) in pages() {
+    for (path, text) in [manual(), files("examples", "md")].concat() {
         for found in link.captures_iter(&text) {
             let target = if found[1].is_empty() { path.clone() } else { path.with_file_name(&found[1]) };
             assert!(target.exists(), "{}: {}", path.display(), &found[0]);

@@ -10,11 +10,11 @@ use super::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::process::{Environment, Kind};
 use crate::base::value::{Data, Value};
-use crate::engine::{inherited_environment, is_reserved, text_of, user_command};
+use crate::engine::{inherited_environment, text_of, user_command};
 use crate::event::{Events, Level, Step};
 use crate::run::context::Run;
 use crate::run::values::{View, is_missing_output};
-use crate::stack::LayerId;
+use crate::stack::{LayerId, reserved_variable};
 
 /// The environment with each entry of `env` that has a value now. If one that the backend may read
 /// has none, the second result says why the state cannot be reached.
@@ -68,7 +68,7 @@ fn environment(run: &Run, id: LayerId, values: &BTreeMap<String, Value>) -> Resu
 }
 
 fn set(env: &mut Environment, name: &str, text: String) -> Result<()> {
-    if let Some(instead) = is_reserved(name) {
+    if let Some(instead) = reserved_variable(name) {
         return Err(Diagnostic::error(format!("a layer's environment cannot set {name}"))
             .help(instead)
             .into());

@@ -61,7 +61,7 @@ impl OpenLayer<'_> {
             engine: self.engine.to_string(),
             location: settings.location.identity.clone(),
             settings: layer.fingerprint(),
-            source: layer.root.source(&settings.var_files, &settings.watch, &settings.watch_base)?,
+            source: layer.source()?,
             lock_file: std::fs::read(self.lock_file()).ok().map(digest),
             values,
             credentials,

@@ -156,7 +156,7 @@ fn source_change(layer: &Layer, paths: &BTreeSet<PathBuf>) -> Result<Option<Stri
         return Ok(None);
     }
     let settings = &layer.settings;
-    let footprint = layer.root.footprint(&settings.var_files, &settings.watch, &settings.watch_base)?;
+    let footprint = layer.footprint(&layer.root)?;
     let backend_files = settings.backend_files.iter().filter_map(|file| file.canonicalize().ok());
     let mut changed = footprint.covered(paths);
     changed.extend(backend_files.chain([layer.dir.join(LOCK_FILE)]).filter_map(|file| paths.get(&file)));

@@ -86,7 +86,7 @@ fn the_reader_and_the_schema_take_the_same_keys_and_kinds_of_value() {
 
 #[test]
 fn every_manifest_in_the_manual_is_valid() {
-    let pages = crate::docs::pages();
+    let pages = crate::docs::manual();
     let blocks = pages.iter().flat_map(|(_, page)| page.split("```toml\n").skip(1));
     let manifests: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     assert!(manifests.len() > 5);

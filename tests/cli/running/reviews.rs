@@ -77,7 +77,8 @@ fn a_plan_never_writes_to_the_state_of_the_checkout_that_made_it() {
 #[test]
 fn any_difference_refuses_the_whole_plan_by_name() {
     let s = deferring().file("apps/note.txt", "one");
-    s.append("apps/main.tf", "output \"note\" { value = file(\"${path.module}/note.txt\") }");
+    s.append("apps/main.tf", "variable \"name\" {}\noutput \"note\" { value = file(var.name) }");
+    set(&s, "apps", "inputs.name = \"note.txt\"");
     save(&s, &[]).has(&[("k8s", "deferred")]);
     let refused = |edit: &dyn Fn(&Project), flags: &[&str], words: &str| {
         let copy = s.copy();

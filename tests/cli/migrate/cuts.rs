@@ -1,0 +1,178 @@
+//! Where blocks go, and what is refused. No engine runs here.
+
+use super::{assert_has, code_in, refused, root, split, split_well};
+use crate::support::Project;
+
+const CHAIN: &str = r#"resource "terraform_data" "a" {}
+resource "terraform_data" "b" { input = terraform_data.a.id }
+resource "terraform_data" "c" { input = terraform_data.b.id }
+"#;
+
+fn layers(project: &Project) -> String {
+    project.run(&["-C", "new", "list"]).code(0).stdout.replace('\n', " ")
+}
+
+#[test]
+fn a_provider_that_waits_is_cut_from_its_source_and_its_token_is_read_where_it_is_used() {
+    let project = root(
+        r#"provider "aws" { region = "eu-west-1" }
+provider "aws" {
+  alias  = "dns"
+  region = "us-east-1"
+}
+provider "kubernetes" {
+  host                   = module.eks.cluster_endpoint
+  cluster_ca_certificate = base64decode(module.eks.cluster_certificate_authority_data)
+  token                  = data.aws_eks_cluster_auth.this.token
+}
+data "aws_eks_cluster_auth" "this" { name = module.eks.cluster_name }
+module "eks" {
+  source  = "terraform-aws-modules/eks/aws"
+  version = "~> 20.0"
+}
+module "addons" { source = "example/addons/aws" }
+resource "aws_route53_record" "web" {
+  provider = aws.dns
+  name     = module.addons.hostname
+}
+"#,
+    );
+
+    let run = split_well(&project, &[]);
+
+    run.says("may use provider `kubernetes`, configured from `module.eks`").says("refers to `module.addons`");
+    assert_eq!(layers(&project), "infra k8s ");
+    assert_has(&project, "new/k8s/main.tf", &["alias  = \"dns\"", "{ name = var.eks_cluster_name }"]);
+    let infra = project.read("new/infra/main.tf");
+    assert!(!infra.contains("kubernetes") && !infra.contains("dns") && !infra.contains("auth"), "{infra}");
+    let gate = ["# http = \"${infra.eks_cluster_endpoint}/readyz\"", "# ca_cert = \"${infra.eks_cluster_certificate_authority_data}\""];
+    assert_has(&project, "new/stack.toml", &gate);
+}
+
+#[test]
+fn a_local_module_is_placed_by_the_providers_that_it_uses() {
+    let project = root(
+        r#"provider "postgresql" { host = terraform_data.server.output }
+resource "terraform_data" "server" { input = "db" }
+module "roles" { source = "./roles" }
+module "plain" { source = "./plain" }
+"#,
+    )
+    .layer("old/roles", r#"resource "postgresql_role" "app" {}"#)
+    .layer("old/plain", r#"resource "terraform_data" "x" {}"#);
+
+    split_well(&project, &[]);
+
+    assert_eq!(layers(&project), "infra postgresql ");
+    assert!(project.path("new/postgresql/roles/main.tf").exists() && project.path("new/infra/plain/main.tf").exists());
+}
+
+#[test]
+fn a_custom_resource_follows_the_chart_or_file_that_defines_it() {
+    let project = root(
+        r#"resource "helm_release" "operator" {}
+resource "kubernetes_manifest" "crd" { manifest = yamldecode(file("${path.module}/crd.yaml")) }
+resource "kubernetes_manifest" "own" { manifest = { apiVersion = "a.example.com/v1", kind = "A" } }
+resource "kubernetes_manifest" "issuer" { manifest = { apiVersion = "cert-manager.io/v1", kind = "Issuer" } }
+resource "kubernetes_manifest" "role" { manifest = { apiVersion = "rbac.authorization.k8s.io/v1", kind = "Role" } }
+"#,
+    )
+    .file("old/crd.yaml", "kind: CustomResourceDefinition\nspec:\n  group: a.example.com\n");
+
+    let run = split_well(&project, &[]);
+
+    run.says("needs a CRD from `kubernetes_manifest.crd`").says("may need a CRD from `helm_release.operator`");
+    assert_has(&project, "new/infra/main.tf", &["\"role\""]);
+}
+
+#[test]
+fn blocks_that_are_not_named_follow_those_that_are() {
+    let project = root(&format!("{CHAIN}resource \"terraform_data\" \"d\" {{ input = terraform_data.c.id }}\n"));
+
+    let run = split_well(&project, &["top=*.c", "bottom=terraform_data.b"]);
+
+    run.says("is not named, and is needed by `bottom`").says("is not named, and refers to `top`");
+    assert_eq!(layers(&project), "bottom top ");
+
+    let project = root(CHAIN);
+    split_well(&project, &["top=*.c"]);
+    assert_eq!(layers(&project), "main top ");
+}
+
+#[test]
+fn a_cycle_is_refused_with_the_references_that_close_it() {
+    let run = refused(&root(CHAIN), &["x=*.a,*.c", "y=*.b"], "old/main.tf:3");
+    run.says("`terraform_data.c` in `x` refers to `y`").says("`terraform_data.b` in `y` refers to `x`");
+}
+
+#[test]
+fn a_bad_choice_of_layers_is_explained() {
+    let project = root(CHAIN);
+    for (layers, says) in [
+        (&[][..], "no cut that it needs"),
+        (&["x=*"], "nothing is cut"),
+        (&["x"], "does not start with a layer's name"),
+        (&["../x=*.a"], "does not start with a layer's name"),
+        (&["x=terraform_dat.a"], "did you mean `terraform_data.a`"),
+        (&["x=terraform_data.a[0]"], "a top-level block moves whole"),
+        (&["x=terraform_data.a", "y=terraform_data.a"], "named for both"),
+        (&["x=*", "y=*.a"], "`y` would be empty"),
+    ] {
+        refused(&project, layers, says);
+    }
+}
+
+#[test]
+fn what_cannot_be_cut_is_refused_by_file_and_line() {
+    let resource = |body: &str| format!("\nresource \"terraform_data\" \"z\" {{\n  {body}\n}}\n");
+    for (file, text, says) in [
+        ("z.tf", resource("lifecycle { replace_triggered_by = [terraform_data.a] }"), "replace_triggered_by"),
+        ("z.tf", resource("input = dirname(path.cwd)"), "where the root's folder is"),
+        ("z.tf", resource(r#"input = "${lower("A")}/../../x""#), "climbs out"),
+        ("z.tf", "\nterraform {\n  backend \"http\" {}\n}\n".to_owned(), "`http` backend"),
+        ("z.tf", "\n\naction \"x\" \"y\" {}\n".to_owned(), "`action` block"),
+        ("z.tf", "\n\nresource \"terraform_data\" \"a\" {}\n".to_owned(), "declared twice"),
+        ("z.tf", "\n\nresource \"terraform_data\" \"z\" { input = }\n".to_owned(), "cannot read"),
+        ("z_override.tf", "\n\nresource \"terraform_data\" \"a\" {}\n".to_owned(), "override file"),
+        ("z.tf.json", "{\n\"resource\": {\"terraform_data\": {\n\"z\": {}}}}".to_owned(), "JSON syntax"),
+    ] {
+        let project = root(CHAIN).file(&format!("old/{file}"), text);
+        refused(&project, &["first=*.a"], &format!("old/{file}:3")).says(says);
+    }
+}
+
+#[test]
+fn a_whole_object_that_only_its_provider_knows_is_refused() {
+    let project = root("resource \"aws_db_instance\" \"a\" {}\nresource \"terraform_data\" \"b\" { input = aws_db_instance.a }\n");
+    refused(&project, &["first=aws_*"], "old/main.tf:2").says("run `init`");
+}
+
+#[test]
+fn nothing_is_overwritten_and_the_root_is_not_touched() {
+    let project = root(CHAIN);
+    let before = code_in(&project.path("old"));
+    split(&project, &["first=*.a"]).code(0);
+    split(&project, &["first=*.a"]).code(0);
+    let written = code_in(&project.path("new"));
+
+    split(&project, &["first=*.c"]).code(1).says("is not empty");
+    project.run(&["split", "old", "--into", "old"]).code(1).says("holds the root");
+
+    assert!(code_in(&project.path("new")) == written && code_in(&project.path("old")) == before);
+}
+
+#[test]
+fn each_backend_gets_a_place_for_each_layer() {
+    for (block, expected) in [
+        ("backend \"s3\" {\n    bucket = \"b\"\n    key    = \"prod/app.tfstate\"\n  }", "key    = \"prod/app-first.tfstate\""),
+        ("backend \"gcs\" { bucket = \"b\" }", "prefix = \"old-first\""),
+        ("backend \"pg\" {}", "schema_name = \"terraform_remote_state_first\""),
+        ("backend \"local\" { path = \"../states/app.tfstate\" }", "path = \"../../states/app-first.tfstate\""),
+        ("backend \"local\" { path = \"app.tfstate\" }", "path = \"app.tfstate\""),
+        ("cloud {\n    organization = \"o\"\n    workspaces { name = \"app\" }\n  }", "name = \"app-first\""),
+    ] {
+        let project = root(&format!("terraform {{\n  {block}\n}}\n{CHAIN}"));
+        split_well(&project, &["first=*.a"]);
+        assert_has(&project, "new/first/main.tf", &[expected]);
+    }
+}

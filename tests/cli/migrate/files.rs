@@ -1,0 +1,218 @@
+//! The text of the new roots, and the files beside it.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::{apply_new, assert_has, new_output, refused, root, split_well};
+
+const TIDY: &str = r#"# Licensed to all.
+
+terraform {
+  required_providers {
+    random = { source = "hashicorp/random" }
+    tls    = { source = "hashicorp/tls" }
+  }
+}
+
+locals {
+  # Of the pet.
+  name_length = 2
+  algorithm   = "ED25519" # Short keys.
+}
+
+# The pet.
+resource "random_pet" "a" {
+  length = local.name_length
+}
+
+moved {
+  from = random_pet.before
+  to   = random_pet.a
+}
+
+# The key.
+resource "tls_private_key" "b" {
+  algorithm = local.algorithm
+
+  depends_on = [random_pet.a]
+}
+
+resource "terraform_data" "c" {
+  depends_on = [
+    random_pet.a,
+    tls_private_key.b, # Stays.
+  ]
+}
+
+import {
+  to = terraform_data.c
+  id = "c"
+}
+
+check "key" {
+  assert {
+    condition     = tls_private_key.b.id != ""
+    error_message = "No key."
+  }
+}
+"#;
+
+const FIRST: &str = r#"# Licensed to all.
+
+terraform {
+  required_providers {
+    random = { source = "hashicorp/random" }
+  }
+}
+
+locals {
+  # Of the pet.
+  name_length = 2
+}
+
+# The pet.
+resource "random_pet" "a" {
+  length = local.name_length
+}
+
+moved {
+  from = random_pet.before
+  to   = random_pet.a
+}
+"#;
+
+const SECOND: &str = r#"# Licensed to all.
+
+terraform {
+  required_providers {
+    tls = { source = "hashicorp/tls" }
+  }
+}
+
+locals {
+  algorithm = "ED25519" # Short keys.
+}
+
+# The key.
+resource "tls_private_key" "b" {
+  algorithm = local.algorithm
+}
+
+resource "terraform_data" "c" {
+  depends_on = [
+    tls_private_key.b, # Stays.
+  ]
+}
+
+import {
+  to = terraform_data.c
+  id = "c"
+}
+
+check "key" {
+  assert {
+    condition     = tls_private_key.b.id != ""
+    error_message = "No key."
+  }
+}
+"#;
+
+#[test]
+fn text_and_comments_are_kept_however_the_file_was_saved() {
+    let as_on_windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    for saved in [&str::to_owned as &dyn Fn(&str) -> String, &as_on_windows] {
+        let project = root(&saved(TIDY));
+        split_well(&project, &["first=random_pet.a"]);
+        assert_eq!(project.read("new/first/main.tf"), saved(FIRST));
+        assert_eq!(project.read("new/main/main.tf"), saved(SECOND));
+        assert_has(&project, "new/stack.toml", &["[layers.main]\ndepends_on = [\"first\"]"]);
+    }
+}
+
+#[test]
+fn each_layer_locks_its_own_providers() {
+    let project = root(TIDY);
+    project.engine_in("old", &["init"]).code(0);
+    split_well(&project, &["first=random_pet.a"]);
+    let locked = project.read("new/first/.terraform.lock.hcl");
+
+    project.run(&["-C", "new", "init"]).code(0);
+
+    assert!(locked.contains("hashicorp/random") && !locked.contains("hashicorp/tls"));
+    assert_eq!(project.read("new/first/.terraform.lock.hcl"), locked);
+}
+
+#[test]
+fn files_modules_and_var_files_are_still_found() {
+    let project = root(
+        r#"variable "only_up" {}
+variable "note" {}
+variable "stage" {}
+variable "exported" {}
+resource "local_file" "up" {
+  filename = "${path.module}/made.txt"
+  content  = var.only_up
+}
+module "near" { source = "./modules/near" }
+module "far" { source = "../far" }
+data "local_file" "made" { filename = local_file.up.filename }
+resource "terraform_data" "down" {
+  provisioner "local-exec" { command = "./scripts/run.sh now" }
+}
+output "seen" {
+  value = [
+    file("${path.module}/parts/${var.stage}.txt"), file(var.note), file("${path.root}/../shared.txt"), file("../shared.txt"),
+    module.near.text, module.far.text, data.local_file.made.content, "in-${basename(path.cwd)}", var.exported, terraform_data.down.output,
+  ]
+}
+"#,
+    )
+    .file("old/terraform.tfvars", "only_up = \"made\"\nnote    = \"note.txt\"\n")
+    .file("old/stages/dev.tfvars.json", r#"{"only_up": "made", "stage": "dev", "unknown": 1}"#)
+    .file("old/parts/dev.txt", "part")
+    .file("old/note.txt", "note")
+    .file("old/scripts/run.sh", "#!/bin/sh\n")
+    .file("old/stray.txt", "")
+    .file("shared.txt", "shared")
+    .layer("old/modules/near", r#"output "text" { value = "${path.module} ${file("${path.root}/top.txt")}" }"#)
+    .file("old/top.txt", "top")
+    .layer("far", r#"output "text" { value = "far" }"#)
+    .env("TF_VAR_exported", "exported");
+    std::fs::set_permissions(project.path("old/scripts/run.sh"), PermissionsExt::from_mode(0o755)).unwrap();
+
+    let args = super::split_args(&["up=local_file.up"], &["--var-file", "old/stages/dev.tfvars.json"]);
+    project.run(&args).code(0).says("stray.txt");
+    std::fs::remove_dir_all(project.path("old")).unwrap();
+    apply_new(&project);
+
+    let expected = ["part", "note", "shared", "shared", "modules/near top", "far", "made", "in-old", "exported"];
+    assert_eq!(new_output(&project, "main.seen").as_array().unwrap()[..9], expected);
+    assert_eq!(project.read("new/up/terraform.tfvars"), "only_up = \"made\"\n");
+    assert_eq!(project.read("new/main/stages/dev.tfvars.json"), r#"{"stage": "dev"}"#);
+    assert!(!project.path("new/up/parts").exists() && !project.path("new/up/modules").exists());
+}
+
+#[test]
+fn a_file_that_passes_between_layers_by_name_alone_is_refused() {
+    let project = root(
+        r#"resource "local_file" "up" { filename = "${path.module}/kubeconfig" }
+provider "kubernetes" { config_path = "${path.module}/kubeconfig" }
+resource "kubernetes_namespace" "down" { depends_on = [local_file.up] }
+"#,
+    );
+    refused(&project, &["up=*.up"], "old/main.tf:1").says("would not share a file");
+}
+
+#[test]
+fn the_stack_may_be_inside_the_root() {
+    let project = root(
+        r#"resource "terraform_data" "a" { input = fileset(path.module, "*.txt") }
+resource "terraform_data" "b" { input = terraform_data.a.output }
+"#,
+    )
+    .file("old/x.txt", "");
+
+    project.run(&["-C", "old", "split", ".", "--into", "stack", "--layer", "up=*.a"]).code(0);
+
+    project.run(&["-C", "old/stack", "check"]).code(0);
+    assert!(project.path("old/stack/up/x.txt").exists() && !project.path("old/stack/up/stack").exists());
+}

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::global::Global;
 use super::load;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::migrate::adopt;
 
 /// Write a manifest for the roots in a folder
@@ -19,5 +19,10 @@ pub struct Args {
 }
 
 pub fn run(global: &Global, args: &Args) -> Result<u8> {
+    if !global.vars.is_empty() {
+        return Err(
+            Diagnostic::error("`--var` is for a manifest's vars, and `adopt` writes a new manifest").into()
+        );
+    }
     adopt::run(&args.dir, global.file.as_deref(), &load::options(global, &[])).map(|()| 0)
 }

@@ -7,6 +7,7 @@ use std::path::Path;
 use super::Estate;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::private;
+use crate::base::types::Type;
 use crate::base::value::Data;
 use crate::inspect::{RemoteTarget, VarFile};
 use crate::manifest::{FILE_NAME, Manifest};
@@ -141,7 +142,7 @@ fn candidates(estate: &Estate, owner: usize, layer: &Layer, stack_dir: &Path) ->
     BTreeSet::from_iter(identities).into_iter().map(|identity| Candidate { owner, identity }).collect()
 }
 
-/// Each read, with the state it names in the default workspace and then in any other.
+/// Each read, with the states that it may name, the likeliest first.
 fn reads(estate: &Estate, reader: usize, layer: &Layer, stack_dir: &Path) -> Vec<(String, Vec<String>)> {
     let found = &estate.drafts[reader].found;
     let var_files = if found.var_files.len() == 1 { &found.var_files[..] } else { &[] };
@@ -162,13 +163,27 @@ fn reads(estate: &Estate, reader: usize, layer: &Layer, stack_dir: &Path) -> Vec
         let workspace = &target.workspace.to_text().unwrap_or(UNKNOWN_PART.to_owned());
         Some(Location::of(&Place { kind, settings, workspace, layer, stack_dir }).identity)
     };
-    let targets =
-        |workspace: &str| found.root.remote_targets(&inputs, var_files, Data::String(workspace.to_owned()));
+    // An empty default stands for a value that a script gives, so the last try trusts none.
+    let texts = found
+        .root
+        .variables
+        .iter()
+        .filter(|(_, variable)| !variable.ty.as_ref().is_some_and(Type::is_structured));
+    let all_open = texts.map(|(name, _)| (name.clone(), Data::String(UNKNOWN_PART.to_owned()))).collect();
+    let targets = |inputs, workspace: &str| {
+        found.root.remote_targets(inputs, var_files, Data::String(workspace.to_owned()))
+    };
     let mut reads: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for target in [targets("default"), targets(WORKSPACE)].iter().flatten() {
+    for target in [targets(&inputs, "default"), targets(&inputs, WORKSPACE), targets(&all_open, WORKSPACE)]
+        .iter()
+        .flatten()
+    {
         let key = target.key.as_ref().map(|key| format!("[{key}]")).unwrap_or_default();
         let identities = reads.entry(format!("{}{key}", target.address)).or_default();
-        identities.extend(identity(target).filter(|identity| !identities.contains(identity)));
+        let is_open = identities.iter().all(|identity| identity.contains(UNKNOWN_PART));
+        identities.extend(
+            identity(target).filter(|it| !identities.contains(it) && (is_open || !it.contains(UNKNOWN_PART))),
+        );
     }
     reads.into_iter().collect()
 }
@@ -188,7 +203,8 @@ fn best(read: &str, candidates: &[Candidate]) -> Vec<(usize, Fit)> {
 
 /// How much known text two names share, if they can be the same state.
 fn compare(read: &str, owned: &str) -> Option<(usize, Fit)> {
-    if read == owned && !read.contains(UNKNOWN_PART) {
+    let is_same = read == owned || (owned.starts_with("remote:") && read.eq_ignore_ascii_case(owned));
+    if is_same && !read.contains(UNKNOWN_PART) {
         return Some((usize::MAX, if read.contains(WORKSPACE) { Fit::SameWorkspace } else { Fit::Exact }));
     }
     let (read_parts, owned_parts): (Vec<_>, Vec<_>) = (read.split('/').collect(), owned.split('/').collect());
@@ -242,8 +258,9 @@ fn overlap(one: &str, other: &str) -> Option<usize> {
         (None, None) => (one == other).then_some(one.len()),
         (Some(open), None) => holds(other, open),
         (None, Some(open)) => holds(one, open),
-        (Some(one), Some(other)) if one == other => {
-            Some(one.0.len() + one.1.trim_end_matches(".tfstate").len())
+        // The same pattern fits better than a name that merely falls under it.
+        (Some(one), Some(other)) if one == other && one != Default::default() => {
+            Some(one.0.len() + one.1.trim_end_matches(".tfstate").len() + usize::from(!one.0.is_empty()))
         }
         (Some(one), Some(other)) => {
             [one, other].iter().any(|(head, tail)| head.is_empty() && tail.is_empty()).then_some(0)

@@ -8,7 +8,7 @@ use path_clean::PathClean;
 use walkdir::{DirEntry, WalkDir};
 
 use super::code::{Code, local_source};
-use super::monolith::{Item, cannot_cut};
+use super::monolith::{Item, Monolith, cannot_cut};
 use super::paths::{ANYTHING, Inside, Paths};
 use super::text::Edit;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
@@ -100,19 +100,16 @@ impl<'a> Luggage<'a> {
     }
 
     /// Takes what a block names. A copy keeps its place in the folder, so a stored path stays as it is.
-    pub fn pack_item(&mut self, item: &Item, root: &Code) -> Vec<Edit> {
+    pub fn pack_item(&mut self, item: &Item, monolith: &Monolith) -> Vec<Edit> {
         let mut paths = self.paths();
-        match item.local {
-            Some(local) => paths.search(item.file, &local.value),
-            None if item.block.kind == "terraform" => {}
-            None => paths.search_body(item.file, &item.block.kind, &item.block.body),
-        }
+        paths.search_item(item);
         let writes = item.block.kind == "resource" && item.block.label(0).starts_with("local_");
         let written = item
             .argument("filename")
             .filter(|_| writes)
             .or(item.argument("output_path").filter(|_| item.block.kind == "resource"));
-        if !item.calls().iter().any(|call| call.name == "fileexists") {
+        let may_be_absent = item.calls().iter().any(|call| call.name == "fileexists");
+        if !paths.inside.is_empty() && !may_be_absent && !is_only_a_prefix(item, monolith) {
             let is_written =
                 |it: &Inside| written.is_some_and(|value| value.range.contains(&it.span.range.start));
             self.named.extend(paths.inside.iter().map(|it| (it.clone(), is_written(it))));
@@ -120,7 +117,7 @@ impl<'a> Luggage<'a> {
         let mut edits = self.pack(paths);
         if let Some((source, value)) = local_source(item.block).zip(item.argument("source")) {
             let target = self.inventory.dir.join(source).clean();
-            if !root.called(item.block).is_some_and(|module| self.pack_module(module, &target)) {
+            if !monolith.code.called(item.block).is_some_and(|module| self.pack_module(module, &target)) {
                 let path = self.path_to(&target);
                 edits.push((
                     value.range.clone(),
@@ -192,6 +189,16 @@ impl<'a> Luggage<'a> {
     }
 }
 
+/// Whether a local only ever starts longer paths. It is those that two layers must not share.
+fn is_only_a_prefix(local: &Item, monolith: &Monolith) -> bool {
+    let id = monolith.find(&local.address);
+    local.local.is_some()
+        && monolith.items.iter().all(|item| {
+            let mut uses = item.uses.iter().filter(|used| Some(used.target) == id);
+            uses.all(|used| item.file.source.text[used.reference.range.end..].starts_with("}/"))
+        })
+}
+
 /// Refuses a file that passes between blocks by its name alone, since each layer has its own folder.
 pub fn refuse_shared_files(inventory: &Inventory, layers: &[(&str, Vec<(Inside, bool)>)]) -> Result<()> {
     let mut by_path: BTreeMap<&str, Vec<_>> = BTreeMap::new();
@@ -206,7 +213,7 @@ pub fn refuse_shared_files(inventory: &Inventory, layers: &[(&str, Vec<(Inside, 
         let is_made_later =
             || mentions.iter().find(|(_, it, _)| it.is_certain && inventory.matching(it).is_empty());
         let (layer, first, _) = mentions.iter().find(|(.., writes)| *writes).or_else(is_made_later)?;
-        let (other, second, _) = mentions.iter().find(|(other, ..)| other != layer)?;
+        let (other, second, _) = mentions.iter().find(|(other, _, writes)| other != layer && !writes)?;
         let refusal = cannot_cut(format!(
             "layers `{layer}` and `{other}` would not share a file that is made during a run"
         ))

@@ -7,9 +7,10 @@ use super::Split;
 use super::assets::{is_hidden, is_var_file};
 use super::manifest::gates;
 use super::monolith::Kind;
+use super::paths::Paths;
 use super::shape::Shape;
 use super::tree::Tree;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Span};
 use crate::base::paths::shown;
 use crate::base::types::Type;
 use crate::report::{clean, count};
@@ -78,13 +79,10 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
         "copy any that a script of yours reads",
     );
 
-    let guessed = monolith
-        .of_kind(Kind::Module)
-        .filter(|(_, item)| item.providers.unread && !item.providers.maybe.is_empty());
-    let guessed = guessed.filter(|(id, item)| {
-        layout.homes[id].layer > 0 && layout.homes[id].why.starts_with("may use")
-            || item.providers.maybe.iter().any(|&it| !monolith.sources(it).is_empty())
-    });
+    let providers = monolith.of_kind(Kind::Provider).map(|(id, _)| id);
+    let waiting: BTreeSet<_> = providers.filter(|&id| !monolith.sources(id).is_empty()).collect();
+    let guessed =
+        monolith.of_kind(Kind::Module).filter(|(_, item)| !item.providers.maybe.is_disjoint(&waiting));
     let guessed = guessed.map(|(_, item)| item.address.clone()).collect();
     warn(
         "unread-module",
@@ -92,6 +90,14 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
         guessed,
         &init,
     );
+
+    let mut paths = Paths::new(monolith.code.dir(), monolith.code.dir());
+    monolith.items.iter().for_each(|item| paths.search_item(item));
+    let place =
+        |span: &Span| format!("{}:{}: {}", shown(&span.file.path), span.line_and_column().0, span.text());
+    let rewritten = paths.outside.iter().filter(|path| path.is_guess).map(|path| place(&path.span)).collect();
+    let message = "these lead to no file, but were taken for relative paths and rewritten";
+    warn("guessed-path", message, rewritten, "change back any that is not a path on this machine");
 
     let exports = layout.exports.list.iter().zip(shapes);
     let unsure = exports.filter(|(_, shape)| shape.is_guess).map(|(export, shape)| {

@@ -46,6 +46,21 @@ impl<'a> Inference<'a> {
     }
 
     pub fn shape(&self, export: &Export) -> Result<Shape, Diagnostic> {
+        let name = export.path.first().and_then(Step::name);
+        let outputs =
+            self.root.called(export.target.block).into_iter().flat_map(|code| code.blocks("output"));
+        if let Some(output) = outputs
+            .filter(|it| name.is_none_or(|name| name == it.label(0)))
+            .find(|it| is_set(it, "ephemeral"))
+        {
+            let (item, used) = export.users[0];
+            return Err(cannot_cut(format!(
+                "output `{}` is ephemeral, so it cannot pass between layers",
+                output.label(0)
+            ))
+            .at(&item.file.span(&used.reference.range), "")
+            .help(format!("keep this in one layer with `{}`", export.target.address)));
+        }
         let frame = Frame { code: self.root, path: String::new(), caller: None };
         let mut shape = match export.target.local {
             Some(local) => self.defined(&frame, None, &local.value),
@@ -283,7 +298,11 @@ impl<'a> Inference<'a> {
 }
 
 fn is_sensitive(block: &Block) -> bool {
-    block.body.value("sensitive").is_some_and(|value| value.literal().to_text().as_deref() == Some("true"))
+    is_set(block, "sensitive")
+}
+
+fn is_set(block: &Block, flag: &str) -> bool {
+    block.body.value(flag).is_some_and(|value| value.literal().to_text().as_deref() == Some("true"))
 }
 
 fn object(fields: Vec<(String, Shape)>) -> Shape {

@@ -44,7 +44,7 @@ pub fn write(split: &Split, rendered: &[Rendered]) -> String {
     for (index, (layer, rendered)) in layout.layers.iter().zip(rendered).enumerate() {
         let name = &layer.name;
         let imports = || layer.imports.iter().map(|&export| &layout.exports.list[export]);
-        lines.push(format!("\n[layers.{name}]"));
+        let heading = lines.len();
         let after: Vec<_> =
             layer.after.iter().filter(|&&other| imports().all(|export| export.home != other)).collect();
         if !after.is_empty() {
@@ -70,6 +70,9 @@ pub fn write(split: &Split, rendered: &[Rendered]) -> String {
             lines.extend(
                 exported.map(|name| format!("env.{} = {}", key(&name), string(&format!("${{env.{name}}}")))),
             );
+        }
+        if lines.len() > heading || layer.imports.is_empty() {
+            lines.insert(heading, format!("\n[layers.{name}]"));
         }
         if !layer.imports.is_empty() {
             lines.push(format!("\n[layers.{name}.inputs]"));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use path_clean::PathClean;
 
-use super::monolith::cannot_cut;
+use super::monolith::{Item, Kind, cannot_cut};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::base::value::Data;
 use crate::hcl::{Body, Call, Expr, ExprKind, File};
@@ -14,6 +14,10 @@ use crate::hcl::{Body, Call, Expr, ExprKind, File};
 const MODULE: char = '\u{1}';
 const ROOT: char = '\u{2}';
 pub const ANYTHING: char = '\u{3}';
+
+/// By the start of their names. To these, `..` is text to look for.
+const TEXT_FUNCTIONS: [&str; 7] =
+    ["endswith", "regex", "replace", "split", "startswith", "strcontains", "trim"];
 
 /// A path inside the root's folder.
 #[derive(Clone)]
@@ -30,6 +34,8 @@ pub struct Outside {
     pub span: Span,
     pub target: PathBuf,
     pub starts_at_module: bool,
+    /// Whether nothing but its `../` says that it is a path.
+    pub is_guess: bool,
 }
 
 pub struct Paths<'a> {
@@ -51,6 +57,14 @@ impl<'a> Paths<'a> {
             outside: Vec::new(),
             folder_names: Vec::new(),
             refusals: Vec::new(),
+        }
+    }
+
+    pub fn search_item(&mut self, item: &Item) {
+        match item.local {
+            Some(local) => self.search(item.file, &local.value),
+            None if item.kind == Kind::Terraform => {}
+            None => self.search_body(item.file, &item.block.kind, &item.block.body),
         }
     }
 
@@ -79,9 +93,24 @@ impl<'a> Paths<'a> {
                         .help("write the value out, or take it from a variable"),
                 )
             }
+            ExprKind::Call(call) if TEXT_FUNCTIONS.iter().any(|name| call.name.starts_with(name)) => {
+                let computed = call
+                    .arguments
+                    .iter()
+                    .filter(|argument| !argument.as_str().is_some_and(|it| it.starts_with("..")));
+                computed.for_each(|argument| self.search(file, argument));
+            }
             ExprKind::Literal(Data::String(_)) => self.string(file, expr, &[]),
             ExprKind::Template(parts) => self.string(file, expr, parts),
-            ExprKind::Object(entries) => entries.iter().for_each(|(_, value)| self.search(file, value)),
+            ExprKind::Object(entries) => {
+                let is_state_key = |key: &Expr, value: &Expr| {
+                    key.as_str() == Some("key") && file.text(&value.range).ends_with(".tfstate\"")
+                };
+                entries
+                    .iter()
+                    .filter(|(key, value)| !is_state_key(key, value))
+                    .for_each(|(_, value)| self.search(file, value));
+            }
             _ => expr.children().into_iter().for_each(|child| self.search(file, child)),
         }
     }
@@ -139,11 +168,9 @@ impl<'a> Paths<'a> {
         let target =
             if starts_at_module { self.module } else { self.root }.join(fixed.trim_end_matches('/')).clean();
         // A copy of another root's state would go stale.
-        match target
-            .strip_prefix(self.root)
-            .ok()
-            .filter(|_| !fixed.ends_with(".tfstate") || !(anchored.is_some() || target.exists()))
-        {
+        let is_state =
+            fixed.ends_with(".tfstate") && (anchored.is_some() || (fixed.contains('/') && target.exists()));
+        match target.strip_prefix(self.root).ok().filter(|_| !is_state) {
             Some(relative) => {
                 let rest = path[fixed.len()..].trim_start_matches('/');
                 if anchored.is_some() || rest.is_empty() || path.contains(['.', '/']) {
@@ -157,7 +184,8 @@ impl<'a> Paths<'a> {
             }
             None if anchored.is_some() || is_alone || target.exists() => {
                 let span = span(at..at + fixed.trim_end_matches('/').len());
-                self.outside.push(Outside { span, target, starts_at_module });
+                let is_guess = anchored.is_none() && !target.exists();
+                self.outside.push(Outside { span, target, starts_at_module, is_guess });
             }
             None => {}
         }

@@ -89,7 +89,7 @@ impl Renderer<'_> {
             ));
         }
         for item in items {
-            edits.extend(self.luggage.pack_item(item, self.layout.monolith.code));
+            edits.extend(self.luggage.pack_item(item, self.layout.monolith));
             edits.extend(self.references(item));
             if item.kind == Kind::Terraform {
                 edits.extend(self.settings(file, item.block)?);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::custom_resources;
 use super::layout::{Home, Placement};
-use super::monolith::{ItemId, Kind, Monolith};
+use super::monolith::{Item, ItemId, Kind, Monolith};
 use crate::base::diagnostic::{Diagnostic, Result};
 
 const KUBERNETES_PROVIDERS: [&str; 4] = ["kubernetes", "helm", "kubectl", "kustomization"];
@@ -33,16 +33,34 @@ pub fn place(monolith: &Monolith) -> Result<Placement> {
     let first = owned.map(|(_, home)| home.layer).min().unwrap_or(usize::MAX);
     let stages: BTreeSet<_> = homes.values().map(|home| home.layer.max(first)).collect();
     if stages.len() < 2 {
-        return Err(Diagnostic::error("this root has no cut that it needs")
-            .code("nothing-to-cut")
-            .note(
-                "no block waits for a provider that is configured from another block, or for a CRD made here",
-            )
-            .help("choose the layers yourself, with `--layer NAME=ADDRESS,...`")
-            .into());
+        return Err(nothing_to_cut(monolith).into());
     }
     homes.values_mut().for_each(|home| home.layer = stages.range(..home.layer).count());
     Ok(Placement { names: names(monolith, &homes, stages.len()), homes })
+}
+
+fn nothing_to_cut(monolith: &Monolith) -> Diagnostic {
+    let tangled = monolith.of_kind(Kind::Provider).find_map(|(id, provider)| {
+        let uses_it =
+            |module: &&Item| module.providers.blocks.contains(&id) || module.providers.maybe.contains(&id);
+        Some((
+            provider,
+            monolith.sources(id).into_iter().map(|source| &monolith.items[source]).find(uses_it)?,
+        ))
+    });
+    let error = Diagnostic::error("found no place to cut this root").code("nothing-to-cut");
+    match tangled {
+        Some((provider, module)) => error
+            .at(&provider.span(), format!("configured from `{}`", module.address))
+            .at(&module.span(), "only this, and what it refers to, can be using the provider")
+            .note("a top-level block moves whole, so a module is never cut")
+            .help("move the provider's resources out of the module, or choose the layers with `--layer`"),
+        None => error
+            .note(
+                "no block waits for a provider that is configured from another block, or for a CRD made here",
+            )
+            .help("choose the layers yourself, with `--layer NAME=ADDRESS,...`"),
+    }
 }
 
 fn edges(monolith: &Monolith) -> Vec<Vec<Edge>> {
@@ -89,7 +107,12 @@ fn waits_for<'a>(monolith: &'a Monolith, provider: ItemId) -> Option<&'a str> {
     let sources = monolith.sources(provider);
     let written_first =
         monolith.items[provider].uses.iter().map(|used| used.target).find(|id| sources.contains(id));
-    let data = || monolith.ancestors(provider).into_iter().find(|&id| monolith.items[id].kind == Kind::Data);
+    // Another root's outputs never wait for this root.
+    let is_lookup = |&id: &ItemId| {
+        let item = &monolith.items[id];
+        item.kind == Kind::Data && !matches!(item.block.label(0), "terraform_remote_state" | "tfe_outputs")
+    };
+    let data = || monolith.ancestors(provider).into_iter().find(is_lookup);
     written_first.or(sources.first().copied()).or_else(data).map(|id| monolith.items[id].address.as_str())
 }
 

@@ -20,7 +20,9 @@ fn backend(kind: &str, settings: &str) -> String {
 }
 
 fn read(name: &str, kind: &str, config: &str) -> String {
-    format!("data \"terraform_remote_state\" \"{name}\" {{\n  backend = \"{kind}\"\n  config = {{ {config} }}\n}}\n")
+    format!(
+        "data \"terraform_remote_state\" \"{name}\" {{\n  backend = \"{kind}\"\n  config = {{ {config} }}\n}}\n"
+    )
 }
 
 #[test]
@@ -43,7 +45,7 @@ output "seen" { value = "${data.terraform_remote_state.net.outputs.cidr} ${var.z
     let run = project.run(&["adopt"]).code(0);
 
     run.says("`zone` from `dns`").says("modules/spare").says("`path.module` will move");
-    assert_eq!(Vec::from_iter(manifest(&project).keys()), ["net", "dns", "app"]);
+    assert_eq!(Vec::from_iter(manifest(&project).keys()), ["dns", "net", "app"]);
     assert_has(&project, "stack.toml", &["inputs.zone = \"${dns.zone}\" # guess", "path = \"net/dns\""]);
     assert_eq!(code_in(&project.dir).len(), before.len() + 1);
     project.apply();
@@ -70,12 +72,23 @@ fn a_folder_without_roots_gets_no_manifest() {
 
 #[test]
 fn workspaces_in_a_key_are_matched() {
-    let s3 = |prefix: &str| backend("s3", &format!("bucket = \"b\"\nkey = \"terraform.tfstate\"\nworkspace_key_prefix = \"{prefix}\""));
-    let key = |name, key: &str| read(name, "s3", &format!("bucket = \"b\", key = \"{key}/terraform.tfstate\""));
+    let s3 = |prefix: &str| {
+        backend(
+            "s3",
+            &format!("bucket = \"b\"\nkey = \"terraform.tfstate\"\nworkspace_key_prefix = \"{prefix}\""),
+        )
+    };
+    let key =
+        |name, key: &str| read(name, "s3", &format!("bucket = \"b\", key = \"{key}/terraform.tfstate\""));
     let project = Project::new()
         .layer("vpc", &s3("vpc"))
         .layer("eks", &(s3("vpc/eks") + &key("vpc", "vpc/live")))
-        .layer("addons", &(s3("vpc/eks/addons") + &key("eks", "vpc/eks/${terraform.workspace}") + &key("other", "dns/live")));
+        .layer(
+            "addons",
+            &(s3("vpc/eks/addons")
+                + &key("eks", "vpc/eks/${terraform.workspace}")
+                + &key("other", "dns/live")),
+        );
 
     let run = project.run(&["adopt"]).code(0);
 
@@ -99,13 +112,21 @@ fn a_key_is_matched_through_backend_files_and_open_variables() {
     let run = project.run(&["adopt"]).code(0);
 
     assert_eq!(edges(&project), ["app -> net"]);
-    run.says("choose its `backend_files`").says("nothing sets `bucket`, `stage`").says("terraform_remote_state.any");
+    run.says("choose its `backend_files`")
+        .says("nothing sets `bucket`, `stage`")
+        .says("terraform_remote_state.any");
 }
 
 #[test]
 fn tfe_outputs_are_matched_by_name_and_by_tags() {
-    let cloud = |workspaces| format!("terraform {{\n cloud {{\n organization = \"o\"\n workspaces {{ {workspaces} }}\n }}\n}}\n");
-    let outputs = |name, workspace| format!("data \"tfe_outputs\" \"{name}\" {{\n organization = \"o\"\n workspace = \"{workspace}\"\n}}\n");
+    let cloud = |workspaces| {
+        format!("terraform {{\n cloud {{\n organization = \"o\"\n workspaces {{ {workspaces} }}\n }}\n}}\n")
+    };
+    let outputs = |name, workspace| {
+        format!(
+            "data \"tfe_outputs\" \"{name}\" {{\n organization = \"o\"\n workspace = \"{workspace}\"\n}}\n"
+        )
+    };
     let project = Project::new()
         .layer("dns", &cloud(r#"name = "zones""#))
         .layer("vpc", &cloud(r#"tags = ["vpc"]"#))

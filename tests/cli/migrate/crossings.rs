@@ -87,13 +87,19 @@ resource "terraform_data" "single" {
 }
 "#,
         )
-        .layer("old/wrap", "variable \"given\" {}\noutput \"both\" { value = { hidden = var.given, open = \"x\" } }");
+        .layer(
+            "old/wrap",
+            "variable \"given\" {}\noutput \"both\" { value = { hidden = var.given, open = \"x\" } }",
+        );
         split(&project);
         apply_new(&project);
 
         let marked = |resource: usize| {
             let state = project.state("new/main");
-            let paths = state["resources"][resource]["instances"][0]["sensitive_attributes"].as_array().unwrap().clone();
+            let paths = state["resources"][resource]["instances"][0]["sensitive_attributes"]
+                .as_array()
+                .unwrap()
+                .clone();
             let last = |path: &serde_json::Value| {
                 let step = &path.as_array().unwrap().last().unwrap()["value"];
                 step.get("value").unwrap_or(step).as_str().unwrap().to_owned()

@@ -45,7 +45,10 @@ resource "aws_route53_record" "web" {
     assert_has(&project, "new/k8s/main.tf", &["alias  = \"dns\"", "{ name = var.eks_cluster_name }"]);
     let infra = project.read("new/infra/main.tf");
     assert!(!infra.contains("kubernetes") && !infra.contains("dns") && !infra.contains("auth"), "{infra}");
-    let gate = ["# http = \"${infra.eks_cluster_endpoint}/readyz\"", "# ca_cert = \"${infra.eks_cluster_certificate_authority_data}\""];
+    let gate = [
+        "# http = \"${infra.eks_cluster_endpoint}/readyz\"",
+        "# ca_cert = \"${infra.eks_cluster_certificate_authority_data}\"",
+    ];
     assert_has(&project, "new/stack.toml", &gate);
 }
 
@@ -64,7 +67,10 @@ module "plain" { source = "./plain" }
     split_well(&project, &[]);
 
     assert_eq!(layers(&project), "infra postgresql ");
-    assert!(project.path("new/postgresql/roles/main.tf").exists() && project.path("new/infra/plain/main.tf").exists());
+    assert!(
+        project.path("new/postgresql/roles/main.tf").exists()
+            && project.path("new/infra/plain/main.tf").exists()
+    );
 }
 
 #[test]
@@ -81,13 +87,15 @@ resource "kubernetes_manifest" "role" { manifest = { apiVersion = "rbac.authoriz
 
     let run = split_well(&project, &[]);
 
-    run.says("needs a CRD from `kubernetes_manifest.crd`").says("may need a CRD from `helm_release.operator`");
+    run.says("needs a CRD from `kubernetes_manifest.crd`")
+        .says("may need a CRD from `helm_release.operator`");
     assert_has(&project, "new/infra/main.tf", &["\"role\""]);
 }
 
 #[test]
 fn blocks_that_are_not_named_follow_those_that_are() {
-    let project = root(&format!("{CHAIN}resource \"terraform_data\" \"d\" {{ input = terraform_data.c.id }}\n"));
+    let project =
+        root(&format!("{CHAIN}resource \"terraform_data\" \"d\" {{ input = terraform_data.c.id }}\n"));
 
     let run = split_well(&project, &["top=*.c", "bottom=terraform_data.b"]);
 
@@ -109,7 +117,7 @@ fn a_cycle_is_refused_with_the_references_that_close_it() {
 fn a_bad_choice_of_layers_is_explained() {
     let project = root(CHAIN);
     for (layers, says) in [
-        (&[][..], "no cut that it needs"),
+        (&[][..], "no place to cut"),
         (&["x=*"], "nothing is cut"),
         (&["x"], "does not start with a layer's name"),
         (&["../x=*.a"], "does not start with a layer's name"),
@@ -143,7 +151,9 @@ fn what_cannot_be_cut_is_refused_by_file_and_line() {
 
 #[test]
 fn a_whole_object_that_only_its_provider_knows_is_refused() {
-    let project = root("resource \"aws_db_instance\" \"a\" {}\nresource \"terraform_data\" \"b\" { input = aws_db_instance.a }\n");
+    let project = root(
+        "resource \"aws_db_instance\" \"a\" {}\nresource \"terraform_data\" \"b\" { input = aws_db_instance.a }\n",
+    );
     refused(&project, &["first=aws_*"], "old/main.tf:2").says("run `init`");
 }
 
@@ -164,10 +174,16 @@ fn nothing_is_overwritten_and_the_root_is_not_touched() {
 #[test]
 fn each_backend_gets_a_place_for_each_layer() {
     for (block, expected) in [
-        ("backend \"s3\" {\n    bucket = \"b\"\n    key    = \"prod/app.tfstate\"\n  }", "key    = \"prod/app-first.tfstate\""),
+        (
+            "backend \"s3\" {\n    bucket = \"b\"\n    key    = \"prod/app.tfstate\"\n  }",
+            "key    = \"prod/app-first.tfstate\"",
+        ),
         ("backend \"gcs\" { bucket = \"b\" }", "prefix = \"old-first\""),
         ("backend \"pg\" {}", "schema_name = \"terraform_remote_state_first\""),
-        ("backend \"local\" { path = \"../states/app.tfstate\" }", "path = \"../../states/app-first.tfstate\""),
+        (
+            "backend \"local\" { path = \"../states/app.tfstate\" }",
+            "path = \"../../states/app-first.tfstate\"",
+        ),
         ("backend \"local\" { path = \"app.tfstate\" }", "path = \"app.tfstate\""),
         ("cloud {\n    organization = \"o\"\n    workspaces { name = \"app\" }\n  }", "name = \"app-first\""),
     ] {
@@ -175,4 +191,19 @@ fn each_backend_gets_a_place_for_each_layer() {
         split_well(&project, &["first=*.a"]);
         assert_has(&project, "new/first/main.tf", &[expected]);
     }
+}
+
+#[test]
+fn a_module_is_never_cut() {
+    let project =
+        root("provider \"helm\" { host = module.all.host }\nmodule \"all\" { source = \"./all\" }\n")
+            .layer("old/all", "resource \"helm_release\" \"x\" {}\noutput \"host\" { value = \"h\" }");
+    refused(&project, &[], "old/main.tf:1").says("a module is never cut");
+}
+
+#[test]
+fn an_ephemeral_output_cannot_cross() {
+    let project = root("module \"a\" { source = \"./a\" }\nprovider \"helm\" { token = module.a.token }\nresource \"helm_release\" \"b\" {}\n")
+        .layer("old/a", "output \"token\" {\n  value = \"t\"\n  ephemeral = true\n}");
+    refused(&project, &[], "old/main.tf:2").says("is ephemeral");
 }

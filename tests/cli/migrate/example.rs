@@ -16,8 +16,11 @@ impl Drop for Cluster {
 #[test]
 fn the_monolith_becomes_three_layers_that_come_up() {
     let [api, client, peer] = [(); 3].map(|()| free_port());
-    let settings = format!("api_port = {api}\netcd_client_port = {client}\netcd_peer_port = {peer}\nstartup_delay = 1\n");
-    let cluster = Cluster(Project::example(Engine::Terraform, "split").file("monolith/test.auto.tfvars", settings));
+    let settings = format!(
+        "api_port = {api}\netcd_client_port = {client}\netcd_peer_port = {peer}\nstartup_delay = 1\n"
+    );
+    let cluster =
+        Cluster(Project::example(Engine::Terraform, "split").file("monolith/test.auto.tfvars", settings));
     let project = &cluster.0;
     // Running the example in place leaves this.
     let _ = std::fs::remove_dir_all(project.path("stack"));
@@ -36,7 +39,20 @@ fn the_monolith_becomes_three_layers_that_come_up() {
 
     project.run(&["-C", "stack", "apply", "--auto-approve"]).code(0);
 
-    let get = ["--kubeconfig", "stack/infra/.run/kubeconfig", "-n", "shop", "get", "widget", "demo", "-o", "jsonpath={.spec.size}"];
+    let get = [
+        "--kubeconfig",
+        "stack/infra/.run/kubeconfig",
+        "-n",
+        "shop",
+        "get",
+        "widget",
+        "demo",
+        "-o",
+        "jsonpath={.spec.size}",
+    ];
     assert_eq!(Run::of(project.program("kubectl", &get)).code(0).stdout, "2");
-    assert_eq!(project.run(&["-C", "stack", "output", "--json", "apps.release_status"]).code(0).json(), "deployed");
+    assert_eq!(
+        project.run(&["-C", "stack", "output", "--json", "apps.release_status"]).code(0).json(),
+        "deployed"
+    );
 }

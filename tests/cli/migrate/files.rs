@@ -184,7 +184,8 @@ output "seen" {
     std::fs::remove_dir_all(project.path("old")).unwrap();
     apply_new(&project);
 
-    let expected = ["part", "note", "shared", "shared", "modules/near top", "far", "made", "in-old", "exported"];
+    let expected =
+        ["part", "note", "shared", "shared", "modules/near top", "far", "made", "in-old", "exported"];
     assert_eq!(new_output(&project, "main.seen").as_array().unwrap()[..9], expected);
     assert_eq!(project.read("new/up/terraform.tfvars"), "only_up = \"made\"\n");
     assert_eq!(project.read("new/main/stages/dev.tfvars.json"), r#"{"stage": "dev"}"#);
@@ -215,4 +216,25 @@ resource "terraform_data" "b" { input = terraform_data.a.output }
 
     project.run(&["-C", "old/stack", "check"]).code(0);
     assert!(project.path("old/stack/up/x.txt").exists() && !project.path("old/stack/up/stack").exists());
+}
+
+#[test]
+fn text_that_only_looks_like_a_path_is_kept_or_pointed_out() {
+    let project = root(
+        r#"locals { out = "${path.module}/out" }
+resource "local_file" "up" { filename = "${local.out}/a.txt" }
+resource "local_file" "down" { filename = "${local.out}/b.txt" }
+resource "terraform_data" "text" { input = [split("..", "1..2"), { key = "net/terraform.tfstate" }] }
+resource "terraform_data" "path" { input = "../absent" }
+"#,
+    )
+    .file("old/net/terraform.tfstate", "");
+
+    split_well(&project, &["up=*.up"]).says("old/main.tf:5: ../absent");
+
+    assert_has(
+        &project,
+        "new/main/main.tf",
+        &[r#"[split("..", "1..2"), { key = "net/terraform.tfstate" }]"#, "\"../../absent\""],
+    );
 }

@@ -104,5 +104,8 @@ fn ids(state: &Json) -> BTreeMap<String, String> {
 fn code_in(dir: &Path) -> BTreeMap<String, Vec<u8>> {
     let files = WalkDir::new(dir).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file());
     let files = files.map(|entry| entry.path().display().to_string());
-    files.filter(|path| !path.contains(".tfstate") && !path.contains(".terraform/")).map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
+    files
+        .filter(|path| !path.contains(".tfstate") && !path.contains(".terraform/"))
+        .map(|path| (path.clone(), std::fs::read(path).unwrap()))
+        .collect()
 }

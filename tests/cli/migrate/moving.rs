@@ -4,7 +4,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use super::{apply_old, assert_empty_plan, assert_has, code_in, ids, move_state, new_output, root, root_on, split, split_args};
+use super::{
+    apply_old, assert_empty_plan, assert_has, code_in, ids, move_state, new_output, root, root_on, split,
+    split_args,
+};
 use crate::support::{Engine, Project, Run, S3, on_both};
 
 const LAYERS: &[&str] = &["up=*.a", "down=*.b"];
@@ -69,7 +72,12 @@ fn it_asks_and_only_yes_goes_ahead() {
     assert!(!project.path("new").exists());
     project.terminal(&args).expect("Only `yes`").send("no").code(1);
     assert_nothing_moved(&project, &before);
-    project.terminal(&args).expect("1 resource to up/terraform.tfstate").expect("Only `yes`").send("yes").code(0);
+    project
+        .terminal(&args)
+        .expect("1 resource to up/terraform.tfstate")
+        .expect("Only `yes`")
+        .send("yes")
+        .code(0);
     assert_moved(&project, &before);
 }
 
@@ -78,7 +86,10 @@ fn a_layer_that_would_change_a_resource_stops_the_move() {
     let project = applied(&PAIR.replace("\"one\"", "abspath(path.module)"));
     let before = project.state("old");
 
-    move_state(&project, LAYERS).code(1).says("terraform_data.a: update (input)").says("no state has been changed");
+    move_state(&project, LAYERS)
+        .code(1)
+        .says("terraform_data.a: update (input)")
+        .says("no state has been changed");
     assert_nothing_moved(&project, &before);
 
     project.replace("new/up/main.tf", "abspath(path.module)", "abspath(\"../../old\")");
@@ -138,7 +149,9 @@ fn killed_at_any_write_it_loses_nothing_and_runs_again() {
     let before = project.state("old");
 
     // Each try picks up from the one before, and gets one write further.
-    for write in ["up state push", "up apply", "down state push", "down apply", ".stackctl-old.root state push"] {
+    for write in
+        ["up state push", "up apply", "down state push", "down apply", ".stackctl-old.root state push"]
+    {
         project.shim(&format!("case \"$LAYER $*\" in \"{write}\"*) kill -KILL $PPID; exit 1 ;; esac"));
         move_state(&project, LAYERS).code(-9);
         assert_eq!(project.state("old"), before, "{write}");
@@ -147,7 +160,8 @@ fn killed_at_any_write_it_loses_nothing_and_runs_again() {
     move_state(&project, LAYERS).code(0);
 
     assert_moved(&project, &before);
-    let mut left: Vec<_> = project.path("new").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let mut left: Vec<_> =
+        project.path("new").read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
     left.sort();
     assert_eq!(left, [".stackctl", "down", "stack.toml", "up"]);
 }
@@ -184,18 +198,24 @@ fn an_apply_of_the_root_during_the_move_is_not_overwritten() {
 #[test]
 fn a_workspace_on_s3_moves_with_its_backend_and_var_files() {
     let s3 = S3::start();
-    let project = root_on(Engine::OpenTofu, &format!("{}variable \"v\" {{}}\n{}", s3.backend(None), PAIR.replace("\"one\"", "var.v")))
-        .file("prod.tfbackend", "key = \"app.tfstate\"")
-        .file("prod.tfvars", "v = 1");
+    let project = root_on(
+        Engine::OpenTofu,
+        &format!("{}variable \"v\" {{}}\n{}", s3.backend(None), PAIR.replace("\"one\"", "var.v")),
+    )
+    .file("prod.tfbackend", "key = \"app.tfstate\"")
+    .file("prod.tfvars", "v = 1");
     // The oldest engines have no lock file on S3.
     project.replace("old/main.tf", "use_lockfile ", "# use_lockfile");
     project.engine_in("old", &["init", "-backend-config=../prod.tfbackend"]).code(0);
     project.engine_in("old", &["workspace", "new", "prod"]).code(0);
     project.engine_in("old", &["apply", "-auto-approve", "-var-file=../prod.tfvars"]).code(0);
-    let state = |key: &str| ids(&serde_json::from_str(&s3.get(&format!("env:/prod/{key}.tfstate")).unwrap()).unwrap());
+    let state = |key: &str| {
+        ids(&serde_json::from_str(&s3.get(&format!("env%3A/prod/{key}.tfstate")).unwrap()).unwrap())
+    };
     let before = state("app");
 
-    let flags = ["--move-state", "--auto-approve", "--backend-file", "prod.tfbackend", "--var-file", "prod.tfvars"];
+    let flags =
+        ["--move-state", "--auto-approve", "--backend-file", "prod.tfbackend", "--var-file", "prod.tfvars"];
     project.run(&split_args(LAYERS, &flags)).code(0).says("TF_WORKSPACE=prod tofu");
 
     assert_eq!(before, state("app-up").into_iter().chain(state("app-down")).collect());

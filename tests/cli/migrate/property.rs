@@ -55,7 +55,11 @@ impl Generator {
         let (address, body, steps): (_, _, &[&str]) = match self.rng.u8(..7) {
             0 => (data, format!("input = {value}"), &[".id", ".output", ""]),
             1 => (data, format!("triggers_replace = {value}"), &[".id", ".output", ".triggers_replace"]),
-            2 => (data, format!("count = 2\n  triggers_replace = {value}"), &["[0].id", "[*].id", ".*.id", "[1]"]),
+            2 => (
+                data,
+                format!("count = 2\n  triggers_replace = {value}"),
+                &["[0].id", "[*].id", ".*.id", "[1]"],
+            ),
             3 => {
                 let collection = self.pick(|it| &it.collections);
                 self.collections.push(data.clone());
@@ -65,11 +69,19 @@ impl Generator {
             5 => {
                 let address = format!("random_password.{name}");
                 self.collections.push(address.clone());
-                (address, "for_each = var.keys\n  length = 12".to_owned(), &["[\"a\"].result", "[var.key].length", ""])
+                (
+                    address,
+                    "for_each = var.keys\n  length = 12".to_owned(),
+                    &["[\"a\"].result", "[var.key].length", ""],
+                )
             }
             _ => {
                 self.collections.push(format!("module.{name}.keys"));
-                (format!("module.{name}"), format!("source = \"./part\"\n  given = {value}"), &[".id", ".given", ".ids", ".place", ""])
+                (
+                    format!("module.{name}"),
+                    format!("source = \"./part\"\n  given = {value}"),
+                    &[".id", ".given", ".ids", ".place", ""],
+                )
             }
         };
         let header = match address.split_once('.').unwrap() {
@@ -78,7 +90,11 @@ impl Generator {
         };
         // A module that waits has outputs that `for_each` cannot use.
         let waits = !self.addresses.is_empty() && !address.starts_with("module") && self.rng.u8(..4) == 0;
-        let order = if waits { format!("  depends_on = [{}]\n", self.pick(|it| &it.addresses)) } else { String::new() };
+        let order = if waits {
+            format!("  depends_on = [{}]\n", self.pick(|it| &it.addresses))
+        } else {
+            String::new()
+        };
         self.text += &format!("{header} {{\n  {body}\n{order}}}\n");
         self.values.extend(steps.iter().map(|step| format!("{address}{step}")));
         self.addresses.push(address);
@@ -93,7 +109,9 @@ fn generate(seed: u64) -> (String, Vec<String>) {
     let mut generator = Generator {
         rng: Rng::with_seed(seed),
         text: text.to_owned(),
-        values: ["var.secret", "var.keys", "tomap({ n = 9007199254740993 })", "file(\"note.txt\")"].map(str::to_owned).into(),
+        values: ["var.secret", "var.keys", "tomap({ n = 9007199254740993 })", "file(\"note.txt\")"]
+            .map(str::to_owned)
+            .into(),
         collections: vec!["var.keys".to_owned()],
         addresses: Vec::new(),
     };
@@ -104,7 +122,8 @@ fn generate(seed: u64) -> (String, Vec<String>) {
     let mut cuts = vec![0, count, generator.rng.usize(1..count), generator.rng.usize(1..count)];
     cuts.sort_unstable();
     cuts.dedup();
-    let layer = |ends: &[usize]| format!("from{}={}", ends[0], generator.addresses[ends[0]..ends[1]].join(","));
+    let layer =
+        |ends: &[usize]| format!("from{}={}", ends[0], generator.addresses[ends[0]..ends[1]].join(","));
     let mut layers: Vec<_> = cuts.windows(2).map(layer).collect();
     generator.rng.shuffle(&mut layers);
     (generator.text, layers)
@@ -127,7 +146,8 @@ fn holds(seed: u64, postgres: Option<&Postgres>) {
 
     let mut after = BTreeMap::new();
     for (name, _) in layers.iter().filter_map(|layer| layer.split_once('=')) {
-        let state = project.run(&["-C", "new", "exec", name, "--", engine.program(), "state", "pull"]).code(0).json();
+        let state =
+            project.run(&["-C", "new", "exec", name, "--", engine.program(), "state", "pull"]).code(0).json();
         ids(&state).into_iter().for_each(|(address, id)| assert!(after.insert(address, id).is_none()));
     }
     assert_eq!(after, before);

@@ -43,7 +43,7 @@ pub async fn move_state(split: &Split<'_>, runner: &Runner) -> Result<u8> {
         name.starts_with('.') || split.layout.layers.iter().any(|layer| layer.name == name)
     };
     let was_begun =
-        into.join(".stackctl/split").exists() && into.read_dir().is_ok_and(|it| it.flatten().all(is_ours));
+        into.join(".stackctl").exists() && into.read_dir().is_ok_and(|it| it.flatten().all(is_ours));
     let is_new = !into.exists() || into.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     if !is_new && !was_begun && !into.join(FILE_NAME).exists() {
         return Err(split.occupied().into());

@@ -149,6 +149,13 @@ pub fn nearest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>)
         .map(|(_, candidate)| candidate)
 }
 
+/// The start of a list that is too long for a message, and how many more there are.
+pub fn shortened(mut items: Vec<String>) -> Vec<String> {
+    let more = items.split_off(items.len().min(20)).len();
+    items.extend((more > 0).then(|| format!("and {more} more")));
+    items
+}
+
 /// Why something could not be done: one diagnostic or more.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(pub Vec<Diagnostic>);

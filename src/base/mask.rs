@@ -8,6 +8,8 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
+use serde_json::Value as Json;
+
 use super::value::Data;
 
 pub const MASK: &str = "(sensitive value)";
@@ -54,7 +56,12 @@ impl Mask {
             }
         }
         self.searcher.take();
-        lines.into_iter().map(str::to_owned).collect()
+        let mut hidden: Vec<_> = lines.into_iter().map(str::to_owned).collect();
+        // The engines show a string that holds JSON field by field.
+        if let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(secret) {
+            hidden.extend(self.add(&Data::from_json(json), shortest.max(8)));
+        }
+        hidden
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -91,7 +98,7 @@ impl Mask {
 
 /// `text` inside a string of JSON, of Go's JSON, and of HCL.
 fn escaped(text: &str) -> [String; 3] {
-    let quoted = serde_json::Value::from(text).to_string();
+    let quoted = Json::from(text).to_string();
     let json = &quoted[1..quoted.len() - 1];
     let go_json = json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026");
     [json.to_owned(), go_json, json.replace("${", "$${").replace("%{", "%%{")]

@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde_json::{Number, Value as Json};
 
+use super::digest::digest;
 use super::types::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +64,11 @@ impl Data {
             Self::Map(entries) => entries.values().all(Self::is_known),
             _ => true,
         }
+    }
+
+    /// `None` when any part is unknown.
+    pub fn digest(&self) -> Option<String> {
+        self.to_json().map(|json| digest(json.to_string()))
     }
 
     /// A string, number or bool as text.

@@ -11,6 +11,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::event::{LayerResult, Status};
 use crate::review::Review;
 use crate::run::{Approval, Order, Purpose, Run, can_ask};
+use crate::stack::LayerId;
 
 /// Apply the layers in order, waiting until each is ready
 ///
@@ -117,21 +118,17 @@ async fn apply_saved(global: &Global, args: &Args, launch: Launch, file: &Path) 
     let approval = Approval::Reviewed { review: &review, lets_deferred: args.auto_approve };
     let mut ending = Ending::from(run.apply(&order, review.destroy, approval).await);
     if ending.layers.iter().any(|layer| layer.status == Status::Held) && !run.stop.requested() {
+        let rest = remainder(&run, &review, &ending.layers);
         ending.next = Some(match &args.out {
-            Some(out) if save_the_rest(&run, &review, &ending.layers, out).await? => {
-                apply_command(global, out)
-            }
-            _ => {
-                let destroy = if review.destroy { " --destroy" } else { "" };
-                format!("{} plan{destroy} --out {}", run.options.invocation, quoted(&file.to_string_lossy()))
-            }
+            Some(out) if save_plan_of(&run, &review, &rest, out).await => apply_command(global, out),
+            _ => plan_command(&run, &review, &rest, file),
         });
     }
     Ok(ending)
 }
 
-/// Plans what this run left undone, and what follows that in the review. False if it cannot be planned.
-async fn save_the_rest(run: &Run, review: &Review, results: &[LayerResult], out: &Path) -> Result<bool> {
+/// What this run left undone, and what follows that in the review.
+fn remainder(run: &Run, review: &Review, results: &[LayerResult]) -> Vec<LayerId> {
     let stack = &run.stack;
     let undone: Vec<_> = results
         .iter()
@@ -140,23 +137,43 @@ async fn save_the_rest(run: &Run, review: &Review, results: &[LayerResult], out:
         .collect();
     let mut rest = if review.destroy { stack.all_upstreams(&undone) } else { stack.all_dependents(&undone) };
     rest.extend(undone);
-    let rest: Vec<_> = review
-        .layers
-        .iter()
-        .filter_map(|layer| stack.find(&layer.name))
-        .filter(|id| rest.contains(id))
-        .collect();
-    run.forget();
-    let (_, remainder) = run.review(&Order::of(stack, &rest, review.destroy), review.destroy, None).await?;
-    match &remainder {
-        Some(remainder) => {
-            remainder.save(out)?;
-            run.events.message(format!(
-                "saved the plan of what remains; read it with `stackctl show {}`",
-                quoted(&out.to_string_lossy())
-            ));
+    review.layers.iter().filter_map(|layer| stack.find(&layer.name)).filter(|id| rest.contains(id)).collect()
+}
+
+/// A failure is only a warning: the layers that were applied must still be reported.
+async fn save_plan_of(run: &Run, review: &Review, layers: &[LayerId], out: &Path) -> bool {
+    let save = async || {
+        run.forget();
+        let (_, rest) =
+            run.review(&Order::of(&run.stack, layers, review.destroy), review.destroy, None).await?;
+        rest.ok_or_else(|| Diagnostic::error("a layer could not be planned"))?.save(out)
+    };
+    let saved = save().await;
+    match &saved {
+        Ok(()) => run.events.message(format!(
+            "saved the plan of what remains; read it with `stackctl show {}`",
+            quoted(&out.to_string_lossy())
+        )),
+        Err(why) => {
+            run.warn_all([Diagnostic::warning(format!("the plan of what remains was not saved: {why}"))])
         }
-        None => run.events.message("what remains could not be planned, so no plan was saved"),
     }
-    Ok(remainder.is_some())
+    saved.is_ok()
+}
+
+/// The command that plans `layers` as `review` was planned.
+fn plan_command(run: &Run, review: &Review, layers: &[LayerId], out: &Path) -> String {
+    let out = out.to_string_lossy();
+    let mut words = vec!["plan", "--out", &out];
+    words.extend(review.destroy.then_some("--destroy"));
+    if layers.len() < run.stack.layers.len() {
+        words.extend(layers.iter().map(|id| run.stack[*id].name.as_str()));
+    }
+    words.extend(review.options.inputs.iter().flat_map(|input| ["--input", input]));
+    words.extend(review.unprotect.iter().flat_map(|layer| ["--unprotect", layer]));
+    words.extend(
+        (!review.flags.is_empty()).then_some("--").into_iter().chain(review.flags.iter().map(String::as_str)),
+    );
+    let words: Vec<_> = words.into_iter().map(|word| quoted(&run.events.masked(word))).collect();
+    format!("{} {}", run.options.invocation, words.join(" "))
 }

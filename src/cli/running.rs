@@ -108,7 +108,7 @@ impl Running {
         let exit_code =
             stopper.exit_code().unwrap_or(if errors.is_empty() { exit_code(&ending) } else { ERROR });
         let is_unfinished = ending.layers.iter().any(|layer| !layer.status.is_success());
-        let next = ending.next.or_else(|| is_unfinished.then(same_command));
+        let next = ending.next.or_else(|| is_unfinished.then(|| same_command(&events)));
         let seconds = began.elapsed().as_secs_f64();
         events.emit(Event::RunFinished(Summary {
             command,
@@ -138,8 +138,11 @@ fn exit_code(ending: &Ending) -> u8 {
     }
 }
 
-fn same_command() -> String {
-    let arguments = std::env::args_os().skip(1).map(|word| super::global::quoted(&word.to_string_lossy()));
+/// Each word is masked before it is quoted, which could break a secret up.
+fn same_command(events: &Events) -> String {
+    let arguments = std::env::args_os()
+        .skip(1)
+        .map(|word| super::global::quoted(&events.masked(&word.to_string_lossy())));
     std::iter::once("stackctl".to_owned()).chain(arguments).collect::<Vec<_>>().join(" ")
 }
 

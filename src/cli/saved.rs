@@ -1,7 +1,7 @@
 //! From a saved plan and the command line to the run that applies it.
 
 use super::global::Global;
-use super::load;
+use super::load::{self, Select};
 use super::running::Launch;
 use super::target::{self, Target};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
@@ -21,13 +21,13 @@ pub async fn begin(
     let stack = Stack::build(&manifest, &options)?;
     let reviewed = reviewed_layers(&stack, review)?;
     let mut selection = target.select.resolve(&manifest, &stack)?;
-    let outside = selection.layers.iter().map(|id| &stack[*id].name).find(|name| {
-        target.select.layers.contains(name) && review.layers.iter().all(|layer| layer.name != **name)
-    });
-    if let Some(name) = outside {
-        return Err(Diagnostic::error(format!("`{name}` is not in the saved plan"))
-            .help("plan again, with it selected")
-            .into());
+    for name in &target.select.layers {
+        let named = Select { layers: vec![name.clone()], ..Select::default() }.resolve(&manifest, &stack)?;
+        if named.layers.iter().all(|id| reviewed.binary_search(id).is_err()) {
+            return Err(Diagnostic::error(format!("`{name}` is not in the saved plan"))
+                .help("plan again, with it selected")
+                .into());
+        }
     }
     selection.layers.retain(|id| reviewed.binary_search(id).is_ok());
     let Options { environment, vars, engine, .. } = options;

@@ -73,7 +73,11 @@ impl Engine {
 
     /// The usual name of its command, for messages.
     pub fn command_name(&self) -> &'static str {
-        match self.flavor {
+        Self::command_of(self.flavor)
+    }
+
+    pub fn command_of(flavor: Flavor) -> &'static str {
+        match flavor {
             Flavor::Terraform => "terraform",
             Flavor::OpenTofu => "tofu",
         }

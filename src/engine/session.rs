@@ -37,13 +37,6 @@ pub struct Session<'a> {
     pub on_message: &'a dyn Fn(Message),
 }
 
-/// What an apply streamed.
-#[derive(Default)]
-pub struct Applied {
-    /// Present when the engine gave every value.
-    pub outputs: Option<Outputs>,
-}
-
 impl Session<'_> {
     pub async fn init(&self, flags: &[OsString]) -> Result<()> {
         // Some backends refuse to initialise for a workspace that does not exist yet.
@@ -82,8 +75,9 @@ impl Session<'_> {
         Ok(self.stream(args, &[0, 2]).await?.0.code == 2)
     }
 
-    /// Applies `plan`, or with none, plans and applies in one call.
-    pub async fn apply(&self, plan: Option<&Path>, flags: &[OsString]) -> Result<Applied> {
+    /// Applies `plan`, or with none, plans and applies in one call. Returns the outputs, if the
+    /// engine gave every value.
+    pub async fn apply(&self, plan: Option<&Path>, flags: &[OsString]) -> Result<Option<Outputs>> {
         let mut args = words(&["apply", "-json", "-input=false", LOCK_TIMEOUT], flags);
         args.push(plan.map_or("-auto-approve".into(), OsString::from));
         Ok(self.stream(args, &[0]).await?.1)
@@ -154,15 +148,15 @@ impl Session<'_> {
         if exit.success() { Ok(()) } else { Err(self.failure(&args, exit, &said)) }
     }
 
-    async fn stream(&self, args: Vec<OsString>, good_exits: &[i32]) -> Result<(Exit, Applied)> {
-        let (mut errors, mut said, mut applied) = (Vec::new(), Vec::new(), Applied::default());
+    async fn stream(&self, args: Vec<OsString>, good_exits: &[i32]) -> Result<(Exit, Option<Outputs>)> {
+        let (mut errors, mut said, mut applied) = (Vec::new(), Vec::new(), None);
         let on_line = |stream, line: &str| {
             if stream == Stream::Stderr {
                 return self.keep(stream, line, &mut said);
             }
             match Message::parse(line) {
                 Message { kind: Kind::Diagnostic(found), .. } if found.is_error() => errors.push(*found),
-                Message { kind: Kind::Outputs(outputs), .. } => applied.outputs = Some(outputs),
+                Message { kind: Kind::Outputs(outputs), .. } => applied = Some(outputs),
                 message => (self.on_message)(message),
             }
         };

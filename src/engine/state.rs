@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::document;
@@ -14,13 +14,7 @@ use crate::base::digest::digest;
 use crate::base::paths::shown;
 use crate::base::types::Type;
 use crate::base::value::{Data, Outputs, Value};
-
-/// One version of one state.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
-    pub lineage: String,
-    pub serial: u64,
-}
+use crate::store::Mark;
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
@@ -32,6 +26,8 @@ pub struct State {
     pub objects: BTreeMap<String, String>,
     /// The attributes that are marked sensitive.
     pub secrets: Vec<Data>,
+    /// Some creation failed half-way, so the outputs may not all be there.
+    pub is_tainted: bool,
     /// A digest of the resources and outputs, to tell whether a plan would alter them.
     pub content: String,
 }
@@ -114,6 +110,7 @@ impl From<Stored> for State {
                         digest(instance["attributes"]["id"].to_string()),
                     );
                 }
+                state.is_tainted |= instance["status"] == "tainted";
                 state.secrets.extend(sensitive_attributes(instance).cloned().map(Data::from_json));
             }
         }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::digest::digest;
 use crate::base::types::Type;
 use crate::base::value::{Data, Value};
-use crate::engine::state::{Mark, State};
+use crate::engine::state::State;
 use crate::inspect::Source;
+use crate::store::Mark;
 
 /// A layer as it is now.
 pub struct Facts {
@@ -56,7 +56,7 @@ impl Binding {
             credentials: facts
                 .credentials
                 .iter()
-                .map(|(name, value)| (name.clone(), digest_of(&value.data)))
+                .map(|(name, value)| (name.clone(), value.data.digest()))
                 .collect(),
             engine: facts.engine,
             location: facts.location,
@@ -105,9 +105,7 @@ impl Binding {
     }
 
     pub fn has_credentials(&self, now: &Facts) -> bool {
-        now.credentials
-            .iter()
-            .all(|(name, value)| self.credentials.get(name) == Some(&digest_of(&value.data)))
+        now.credentials.iter().all(|(name, value)| self.credentials.get(name) == Some(&value.data.digest()))
     }
 }
 
@@ -125,12 +123,12 @@ impl KnownPart {
             let Some(next) = next else { return true };
             part = next;
         }
-        digest_of(part).is_some_and(|digest| digest != self.digest)
+        part.digest().is_some_and(|digest| digest != self.digest)
     }
 }
 
 fn collect_known(data: &Data, ty: &Type, path: &mut Vec<String>, parts: &mut Vec<KnownPart>) {
-    if let Some(digest) = digest_of(data) {
+    if let Some(digest) = data.digest() {
         return parts.push(KnownPart { path: path.clone(), digest });
     }
     let children: Vec<_> = match data {
@@ -148,10 +146,6 @@ fn collect_known(data: &Data, ty: &Type, path: &mut Vec<String>, parts: &mut Vec
         collect_known(child, &ty, path, parts);
         path.pop();
     }
-}
-
-fn digest_of(data: &Data) -> Option<String> {
-    data.to_json().map(|json| digest(json.to_string()))
 }
 
 fn differing<'a>(

@@ -38,17 +38,18 @@ pub fn foreign_change(binding: &Binding, reviewed: &Plan, state: &State, fresh: 
 /// Whether every change is one that any plan would list, such as a trigger on `timestamp()`. A layer
 /// with such a change never plans empty, and would otherwise never count as done.
 pub fn only_recurs(plan: &Plan) -> bool {
-    plan.changed_resources().all(|resource| {
-        let change = &resource.change;
-        !change.before.is_null()
-            && resource.previous_address.is_none()
-            && change.importing.is_none()
-            && resource
-                .action_reason
-                .as_deref()
-                .is_none_or(|reason| reason == "replace_because_cannot_update")
-            && differs_only_by_unknowns(&change.before, &change.after, &change.after_unknown)
-    })
+    plan.changed_resources().next().is_some()
+        && plan.changed_resources().all(|resource| {
+            let change = &resource.change;
+            !change.before.is_null()
+                && resource.previous_address.is_none()
+                && change.importing.is_none()
+                && resource
+                    .action_reason
+                    .as_deref()
+                    .is_none_or(|reason| reason == "replace_because_cannot_update")
+                && differs_only_by_unknowns(&change.before, &change.after, &change.after_unknown)
+        })
 }
 
 fn differs_only_by_unknowns(before: &Json, after: &Json, unknown: &Json) -> bool {

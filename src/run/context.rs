@@ -45,6 +45,8 @@ pub struct Run {
     pub(super) slots: Rc<Slots>,
     /// One question is asked at a time.
     pub(super) asking: Mutex<()>,
+    /// Whether plans are being made for a review.
+    pub(super) is_reviewing: Cell<bool>,
     began: Instant,
     halt: Trigger,
     halt_reason: RefCell<Option<String>>,
@@ -114,6 +116,7 @@ impl Run {
             slots: Slots::new(options.jobs),
             memories: stack.layers.iter().map(|_| Memory::default()).collect(),
             asking: Mutex::default(),
+            is_reviewing: Cell::new(false),
             began: Instant::now(),
             halt: Trigger::default(),
             halt_reason: RefCell::default(),
@@ -144,7 +147,11 @@ impl Run {
 
     /// Forgets states and forecasts, since time will pass or the world will change.
     pub fn forget(&self) {
-        self.memories.iter().for_each(|memory| drop(memory.stored.take()));
+        for memory in &self.memories {
+            memory.stored.take();
+            // It ran on planned values, and must run again on real ones.
+            memory.ran_before_init.update(|ran| ran && memory.unsettled_by.get().is_none());
+        }
         self.forget_forecasts();
     }
 
@@ -188,8 +195,7 @@ impl Run {
     }
 
     pub(super) fn disturb(&self, id: LayerId) -> Disturbance<'_> {
-        let dependents: Vec<_> =
-            self.stack.all_dependents(&[id]).into_iter().filter(|other| *other != id).collect();
+        let dependents: Vec<_> = self.stack.all_dependents(&[id]).into_iter().collect();
         for dependent in &dependents {
             self.memory(*dependent).calm.send_modify(|calm| {
                 calm.disturbers += 1;

@@ -8,11 +8,12 @@ use tokio::sync::watch;
 
 use super::context::{Disturbance, Run};
 use super::early::{Ahead, Waiting};
+use super::layer::may_run;
 use super::order::{Order, Priority, Role, Verdict};
 use super::turn::Turn;
 use crate::base::diagnostic::Result;
 use crate::event::{Event, LayerResult, Status};
-use crate::stack::{HookPoint, LayerId};
+use crate::stack::LayerId;
 
 pub type Results = BTreeMap<LayerId, LayerResult>;
 
@@ -76,13 +77,9 @@ impl Run {
 
     /// No dependent plans early while a hook of this layer has yet to run.
     fn hooks_ahead(&self, pass: &Pass<'_>, id: LayerId) -> Option<Disturbance<'_>> {
-        let may_run = |point: &HookPoint| match point {
-            HookPoint::BeforeInit | HookPoint::BeforePlan | HookPoint::AfterPlan => true,
-            HookPoint::BeforeApply | HookPoint::AfterApply => pass.gated,
-            _ => false,
-        };
-        (pass.order.roles[&id] == Role::Act && self.stack[id].hooks.keys().any(may_run))
-            .then(|| self.disturb(id))
+        (pass.order.roles[&id] == Role::Act
+            && self.stack[id].hooks.keys().any(|point| may_run(*point, pass.gated)))
+        .then(|| self.disturb(id))
     }
 
     /// `None` when the schedule has skipped the layer.
@@ -127,6 +124,7 @@ impl Run {
             turn.result.reason = Some("read only".to_owned());
         }
         if role == Role::Dependent && !self.stack[turn.id].read_only {
+            self.check_unsaved_state(turn.id)?;
             if !self.stored(turn.id).await?.state.objects.is_empty() {
                 turn.result.status = Status::Skipped;
             }

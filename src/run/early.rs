@@ -36,7 +36,7 @@ pub struct Waiting {
 impl Waiting {
     pub async fn verdict(&mut self) -> Verdict {
         let verdict = self.verdict.wait_for(Option::is_some).await.ok().and_then(|verdict| *verdict);
-        verdict.unwrap_or(Verdict::Skip(self.id))
+        verdict.unwrap_or(Verdict::Skip)
     }
 
     /// The result of `wait`, unless the verdict comes first.
@@ -60,7 +60,11 @@ impl Run {
         let has_state = self.init_early(id).await.ok()?;
         drop(slot);
         let Ahead::Plan { with_diff } = pass.ahead else { return None };
-        if !has_state || layer.removed || layer.hooks.contains_key(&HookPoint::BeforePlan) {
+        if !has_state
+            || layer.removed
+            || self.follows_a_removal(id)
+            || layer.hooks.contains_key(&HookPoint::BeforePlan)
+        {
             return None;
         }
         let mut calm = self.memory(id).calm.subscribe();
@@ -87,7 +91,7 @@ impl Run {
                 () = async {
                     tokio::select! {
                         _ = calm.wait_for(is_stale) => {}
-                        _ = waiting.verdict.wait_for(|verdict| matches!(verdict, Some(Verdict::Skip(_)))) => {}
+                        _ = waiting.verdict.wait_for(|verdict| *verdict == Some(Verdict::Skip)) => {}
                     }
                 } => {
                     useless.fire(Force::Ask);
@@ -102,6 +106,12 @@ impl Run {
             }
         }
         None
+    }
+
+    /// A `removed` dependent is destroyed first, which changes the world that this layer is in.
+    fn follows_a_removal(&self, id: LayerId) -> bool {
+        self.stack.layers.iter().any(|layer| layer.removed)
+            && self.stack.all_dependents(&[id]).into_iter().any(|other| self.stack[other].removed)
     }
 
     async fn slot_ahead(&self, waiting: &mut Waiting) -> Option<Slot> {
@@ -125,10 +135,7 @@ impl Run {
         }
         for upstream in self.stack.all_upstreams(&[id]) {
             let is_awaited = pass.order.roles.get(&upstream).is_some_and(|role| self.awaits_gates(*role));
-            if upstream != id
-                && is_awaited
-                && !self.stack[upstream].gates.is_empty()
-                && !self.gates_hold_early(upstream).await
+            if is_awaited && !self.stack[upstream].gates.is_empty() && !self.gates_hold_early(upstream).await
             {
                 return false;
             }

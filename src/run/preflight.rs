@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::context::Run;
-use super::layer::hide_settings;
+use super::layer::{hide_settings, may_run};
 use super::order::{Order, Priority, Role};
 use super::values::{Referenced, View, is_missing_output};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
@@ -49,7 +49,9 @@ impl Run {
             });
             errors.extend(checked.err().into_iter().flat_map(|error| error.0));
         }
-        for id in order.acting().filter(|id| !self.stack[*id].removed) {
+        // A layer that is going may be empty, and then needs nothing.
+        let builds = matches!(purpose, Purpose::Plan | Purpose::Apply);
+        for id in order.acting().filter(|id| builds && !self.stack[*id].removed) {
             errors.extend(self.template_errors(id, purpose));
         }
         errors.dedup();
@@ -110,15 +112,12 @@ impl Run {
 
     /// The faults in the templates that this run will evaluate, such as an unset `${env.X}`.
     fn template_errors(&self, id: LayerId, purpose: Purpose) -> Vec<Diagnostic> {
-        if matches!(purpose, Purpose::Setup | Purpose::Destroy) {
-            return Vec::new();
-        }
         let layer = &self.stack[id];
         let scope = Referenced::unknown(layer.references());
-        let runs = |point: &HookPoint| match point {
-            HookPoint::BeforeInit | HookPoint::BeforePlan | HookPoint::AfterPlan => true,
-            HookPoint::BeforeApply | HookPoint::AfterApply => purpose == Purpose::Apply,
-            _ => false,
+        let runs = |point: &HookPoint| {
+            may_run(*point, purpose == Purpose::Apply)
+                || (purpose == Purpose::Destroy
+                    && matches!(point, HookPoint::BeforeDestroy | HookPoint::AfterDestroy))
         };
         let hooks = layer.hooks.iter().filter(|(point, _)| runs(point)).flat_map(|(_, commands)| commands);
         let env = if layer.hooks.is_empty() && layer.gates.is_empty() {
@@ -160,19 +159,29 @@ impl Run {
         Error::unless_empty(errors)
     }
 
-    /// Refuses an apply that needs an output which no selected layer will make, or that would
-    /// destroy a protected layer only after its dependents have gone.
+    /// Refuses to find out only after a layer's dependents have gone that it cannot follow them.
+    async fn check_before_destroying(&self, id: LayerId) -> Result<()> {
+        self.check_unsaved_state(id)?;
+        let layer = &self.stack[id];
+        let stored = match self.stored(id).await {
+            Ok(stored) if stored.state.is_empty() => return Ok(()),
+            // Its own turn reports that, and the layers beside it still go.
+            Err(_) if !layer.protect => return Ok(()),
+            stored => stored?,
+        };
+        if self.options.flags.is_empty() {
+            self.check_protection(id, stored.state.objects.keys().cloned().collect())?;
+        }
+        Error::unless_empty(self.template_errors(id, Purpose::Destroy))?;
+        self.values(id, View::Stored).await.map(drop)
+    }
+
+    /// Refuses a run that needs an output which no selected layer will make.
     pub async fn check_before_changing(&self, order: &Order, destroy: bool) -> Result<()> {
         self.check_each(order.acting(), async |id| {
             let layer = &self.stack[id];
             if destroy || layer.removed {
-                let is_guarded = layer.protect && self.options.flags.is_empty();
-                let lost = if is_guarded {
-                    self.stored(id).await?.state.objects.keys().cloned().collect()
-                } else {
-                    Vec::new()
-                };
-                return self.check_protection(id, lost);
+                return self.check_before_destroying(id).await;
             }
             let is_only_read = |upstream: LayerId| order.roles.get(&upstream) != Some(&Role::Act);
             let mut errors = Vec::new();

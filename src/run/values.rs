@@ -6,8 +6,8 @@ use std::rc::Rc;
 use super::context::{Forecast, Run, Stored};
 use super::layer::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
-use crate::base::digest::digest;
-use crate::base::value::{Data, Outputs, Value};
+
+use crate::base::value::{Outputs, Value};
 use crate::stack::{Expr, LayerId, OutputRef, Scope};
 
 pub const MISSING_OUTPUT: &str = "missing-output";
@@ -105,7 +105,7 @@ impl Run {
         let why = if is_empty {
             "has not been applied, or has been destroyed"
         } else {
-            "has not been applied since it gained that output"
+            "has not been wholly applied since it gained that output"
         };
         let reader = &self.stack[reader].name;
         Diagnostic::error(format!("`{upstream}.{output}` has no value: `{upstream}` {why}"))
@@ -138,10 +138,13 @@ impl Run {
     /// All of a layer's inputs and `env`, or every reason why not.
     pub(super) async fn values(&self, id: LayerId, view: View) -> Result<Values> {
         let (layer, mut values, mut errors) = (&self.stack[id], Values::default(), Vec::new());
-        let mut keep = |into: &mut BTreeMap<String, Value>, name: &String, value: Result<Value>| match value {
-            Ok(value) => Ok(drop(into.insert(name.clone(), value))),
-            Err(error) if is_missing_output(&error) => Ok(errors.extend(error.0)),
-            Err(error) => Err(error),
+        let mut keep = |into: &mut BTreeMap<String, Value>, name: &String, value: Result<Value>| {
+            match value {
+                Ok(value) => drop(into.insert(name.clone(), value)),
+                Err(error) if is_missing_output(&error) => errors.extend(error.0),
+                Err(error) => return Err(error),
+            }
+            Ok(())
         };
         for name in layer.inputs.keys() {
             keep(&mut values.inputs, name, self.input(id, name, view).await)?;
@@ -180,7 +183,7 @@ impl Run {
         let mut matched: Vec<_> = reads.filter_map(|(address, layer)| Some((address, layer?))).collect();
         if !matched.is_empty() {
             let upstreams = self.stack.all_upstreams(&[id]);
-            matched.retain(|(_, layer)| *layer != id && upstreams.contains(layer));
+            matched.retain(|(_, layer)| upstreams.contains(layer));
         }
         matched
     }
@@ -219,9 +222,4 @@ impl Run {
 
 pub fn is_missing_output(error: &Error) -> bool {
     error.0.iter().all(|found| found.code == Some(MISSING_OUTPUT))
-}
-
-/// For the note of what was applied. `None` for a value that is not wholly known.
-pub fn fingerprint(data: &Data) -> Option<String> {
-    data.to_json().map(|json| digest(json.to_string()))
 }

@@ -20,10 +20,19 @@ pub struct Note {
     pub state: Option<StateNote>,
     /// Absent while an apply is under way, and after one that failed.
     pub applied: Option<AppliedNote>,
-    /// The saved plan that was last begun on this layer.
-    pub begun_plan: Option<String>,
-    /// Changes were applied, and `after_apply` has not succeeded since.
-    pub owes_hook: bool,
+    /// The last apply or destroy failed, was stopped, or was of some resources only.
+    pub unfinished: bool,
+    /// The saved plan whose apply last failed here, and the state that it left.
+    pub failed_plan: Option<(String, Mark)>,
+    /// `after_apply` or `after_destroy`, until it has succeeded.
+    pub owed_hook: Option<String>,
+}
+
+/// One version of one state.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub lineage: String,
+    pub serial: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,8 +46,8 @@ pub struct StateNote {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppliedNote {
-    /// The state's lineage and serial afterwards, where they were to hand.
-    pub state: Option<(String, u64)>,
+    /// The state afterwards, where it was to hand.
+    pub state: Option<Mark>,
     /// The outputs that were null, which a state does not hold.
     pub null_outputs: Vec<String>,
     /// A digest of each value that was read from another layer.

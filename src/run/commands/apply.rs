@@ -12,6 +12,7 @@ use crate::run::layer::{Mode, OpenLayer, Planned};
 use crate::run::order::Order;
 use crate::run::turn::Turn;
 use crate::run::values::View;
+use crate::stack::HookPoint;
 
 pub const NOTHING_TO_DESTROY: &str = "nothing to destroy";
 
@@ -40,7 +41,7 @@ impl Run {
                 let stored = open.own_state().await?;
                 if destroys && stored.state.is_empty() {
                     turn.result.reason = Some(NOTHING_TO_DESTROY.to_owned());
-                    return Ok(());
+                    return open.run_owed(HookPoint::AfterDestroy).await;
                 }
                 turn.result.empty_state |= stored.state.is_empty();
                 match approval {
@@ -103,7 +104,7 @@ impl Run {
         destroys: bool,
     ) -> Result<()> {
         let values = self.values(open.id, View::Stored).await?;
-        open.dir.edit_note(&open.layer.name, |note| note.begun_plan = None)?;
+
         let planned = match turn.early.take().filter(|early| early.values == values) {
             Some(early) => early,
             None => {

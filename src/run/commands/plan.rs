@@ -37,7 +37,9 @@ impl Run {
         announce: Option<fn(LayerResult) -> Event>,
     ) -> Result<(Vec<LayerResult>, Option<Review>)> {
         let kept = RefCell::default();
+        self.is_reviewing.set(true);
         let results = self.plan_pass(order, destroy, announce, Some(&kept)).await;
+        self.is_reviewing.set(false);
         if !results.values().all(|result| result.status.is_success()) {
             return Ok((results.into_values().collect(), None));
         }
@@ -165,7 +167,11 @@ impl Run {
             Some(planned) => planned.values.clone(),
             None => self.values_so_far(open.id, View::Expected).await,
         };
-        let facts = open.facts(&values, &open.reach()).await?;
+        let mut facts = open.facts(&values, &open.reach()).await?;
+        if let Some((source, stored)) = planned.and_then(|planned| planned.made_from.as_ref()) {
+            facts.source.clone_from(source);
+            return Ok(Binding::new(facts, &stored.state));
+        }
         // A state whose backend an upstream has yet to make is bound as empty.
         let stored = self.memory(open.id).stored.borrow().clone();
         Ok(Binding::new(facts, stored.as_ref().map_or(&State::default(), |stored| &stored.state)))

@@ -5,7 +5,7 @@ use crate::engine::explain;
 use crate::event::Level;
 use crate::preview::{Pending, Reach, Shadow, downloaded_read};
 use crate::run::context::Run;
-use crate::run::layer::{Mode, OpenLayer, Planned};
+use crate::run::layer::{Mode, OpenLayer, PLANNING_HOOKS, Planned};
 use crate::run::values::{Values, View, is_missing_output};
 use crate::stack::{HookPoint, Scope};
 
@@ -27,20 +27,30 @@ impl Run {
             }
             (done, _) => return done,
         };
-        // Only a configuration that is sound is merely deferred.
-        open.validate().await?;
+        // Only a sound configuration is merely deferred, but one that a hook has yet to write cannot be judged.
+        if !open.has_hook(HookPoint::BeforeInit) || self.memory(open.id).ran_before_init.get() {
+            open.validate().await?;
+        }
         Ok(Outcome::Deferred(reason))
     }
 
     async fn try_preview(&self, open: &OpenLayer<'_>, early: Option<Planned>) -> Result<Outcome> {
         let id = open.id;
-        // The state comes first, so that even a deferred layer is bound to it.
-        let stored = open.own_state().await;
+        // The state comes first, so that even a deferred layer is bound to it, unless that means
+        // running a hook without its values.
+        let early_read =
+            if open.has_hook(HookPoint::BeforeInit) { None } else { Some(open.own_state().await) };
         let values = self.values(id, View::Expected).await?;
         if let Some(reason) = self.unplannable(open, &values).await? {
             return Ok(Outcome::Deferred(reason));
         }
-        stored?;
+        match early_read {
+            Some(stored) => drop(stored?),
+            None => {
+                open.use_env(&values.env)?;
+                open.own_state().await?;
+            }
+        }
         let reads = self.remote_upstreams(id).into_iter();
         let remote_states = reads
             .filter_map(|(address, upstream)| Some((address, self.forecast_outputs(upstream)?)))
@@ -102,9 +112,12 @@ impl Run {
                 from.collect::<Vec<_>>().join(" and ")
             )));
         }
-        let points = [HookPoint::BeforeInit, HookPoint::BeforePlan, HookPoint::AfterPlan];
-        let commands =
-            points.iter().filter_map(|point| layer.hooks.get(point)).flatten().chain(&layer.env_command);
+
+        let commands = PLANNING_HOOKS
+            .iter()
+            .filter_map(|point| layer.hooks.get(point))
+            .flatten()
+            .chain(&layer.env_command);
         for to in commands.flat_map(|command| command.references()) {
             let found = self.referenced(id, vec![to.clone()], View::Expected).await?;
             if found.output(to.layer, &to.output).is_some_and(|value| !value.is_known()) {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::shown::only;
 use crate::base::diagnostic::Result;
 use crate::engine::explain;
+use crate::engine::state::State;
 use crate::event::Status;
 use crate::preview::beyond;
 use crate::review::{Binding, Review, Reviewed, foreign_change};
@@ -51,9 +52,10 @@ impl Run {
             return Ok(());
         }
         open.before_plan(&values).await?;
-        let facts = open.facts(&values, &open.reach()).await?;
         let mode = if part.destroys { Mode::Destroy } else { Mode::Normal };
-        let planned = open.plan(values, mode, None, true).await?;
+        let planned = open.plan_alone(values, mode, None, true).await?;
+        let facts = open.facts(&planned.values, &open.reach()).await?;
+        open.accept(&planned).await?;
         let hold =
             match [binding.differences(&facts), binding.source_differences(&facts, false)].concat().first() {
                 Some(difference) => Hold::whole(format!("since the review, {difference}")),
@@ -64,8 +66,8 @@ impl Run {
         {
             return Ok(());
         }
-        self.begin_part(open, part)?;
-        self.carry_out(open, turn, &planned, part.destroys).await
+
+        self.carry_out_part(open, turn, part, &planned).await
     }
 
     /// Applies the engine's saved plan, or nothing for an unchanged layer. False if a new plan is needed.
@@ -104,8 +106,8 @@ impl Run {
         let mut planned =
             open.restore(values.clone(), saved, &reviewed.plan, reviewed.status == Status::Planned).await?;
         planned.diff.clone_from(&reviewed.diff);
-        self.begin_part(open, part)?;
-        match self.carry_out(open, turn, &planned, part.destroys).await {
+
+        match self.carry_out_part(open, turn, part, &planned).await {
             Err(error) if explain::refuses_saved_plan(&error) => {
                 turn.result.status = Status::Unchanged;
                 Ok(false)
@@ -129,7 +131,7 @@ impl Run {
         }
         let (reviewed, state) = (part.layer, &open.stored().await?.state);
         if state.mark != binding.state
-            && !self.has_begun(open.id, part.review)
+            && !self.was_left_by(open.id, part.review, state)
             && let Some(change) = foreign_change(binding, &reviewed.plan, state, &planned.plan)
         {
             return Ok(Hold::whole(format!("its state has changed since the review: {change}")));
@@ -182,12 +184,28 @@ impl Run {
         is_approved
     }
 
-    fn begin_part(&self, open: &OpenLayer<'_>, part: Part<'_>) -> Result<()> {
-        open.dir.edit_note(&open.layer.name, |note| note.begun_plan = Some(part.review.id.clone()))
+    /// If that fails, notes the state that it left, so that a second run knows it for its own.
+    async fn carry_out_part(
+        &self,
+        open: &OpenLayer<'_>,
+        turn: &mut Turn<'_>,
+        part: Part<'_>,
+        planned: &Planned,
+    ) -> Result<()> {
+        let outcome = self.carry_out(open, turn, planned, part.destroys).await;
+        if outcome.as_ref().is_err_and(|error| !explain::refuses_saved_plan(error)) {
+            let left =
+                self.memory(open.id).stored.borrow().as_ref().and_then(|stored| stored.state.mark.clone());
+            open.dir.edit_note(&open.layer.name, |note| {
+                note.failed_plan = left.map(|mark| (part.review.id.clone(), mark))
+            })?;
+        }
+        outcome
     }
 
-    /// Whether the last apply of this layer from this checkout was of `review`.
-    pub(super) fn has_begun(&self, id: LayerId, review: &Review) -> bool {
-        self.dir(id).note().ok().flatten().and_then(|note| note.begun_plan).is_some_and(|id| id == review.id)
+    /// Whether `state` is as a failed apply of `review` from this checkout left it.
+    pub(super) fn was_left_by(&self, id: LayerId, review: &Review, state: &State) -> bool {
+        let failed = self.dir(id).note().ok().flatten().and_then(|note| note.failed_plan);
+        failed.is_some_and(|(plan, mark)| plan == review.id && Some(mark) == state.mark)
     }
 }

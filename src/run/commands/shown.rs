@@ -6,7 +6,7 @@ use crate::base::value::{Data, Value};
 use crate::event::{LayerResult, ValueChange};
 use crate::run::context::Run;
 use crate::run::layer::Planned;
-use crate::run::values::{Values, View, fingerprint};
+use crate::run::values::{Values, View};
 use crate::stack::LayerId;
 
 const LONGEST_VALUE: usize = 400;
@@ -38,8 +38,8 @@ impl Run {
         for (name, after) in self.wired(id, values, View::Expected).await {
             let before = stored.get(&name).filter(|before| before.is_known());
             let before = match applied.get(&name) {
-                Some(digest) if fingerprint(&after.data).as_ref() == Some(digest) => continue,
-                Some(digest) => before.filter(|before| fingerprint(&before.data).as_ref() == Some(digest)),
+                Some(digest) if after.data.digest().as_ref() == Some(digest) => continue,
+                Some(digest) => before.filter(|before| before.data.digest().as_ref() == Some(digest)),
                 None if before.is_some_and(|before| before.data == after.data) => continue,
                 None => before,
             };

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result, shortened};
+use crate::engine::explain;
 use crate::event::Status;
 use crate::preview::beyond;
 use crate::review::{Binding, Review, Reviewed, foreign_change, only_recurs};
@@ -16,9 +17,8 @@ pub fn unbound(layer: &Reviewed) -> Diagnostic {
     stale(&layer.name, vec!["it was `read_only` then".to_owned()])
 }
 
-fn stale(layer: &str, mut differences: Vec<String>) -> Diagnostic {
-    let more = differences.split_off(differences.len().min(20)).len();
-    differences.extend((more > 0).then(|| format!("and {more} more")));
+fn stale(layer: &str, differences: Vec<String>) -> Diagnostic {
+    let mut differences = shortened(differences);
     let first = differences.remove(0);
     let mut error = Diagnostic::error(format!("the plan of `{layer}` is stale: {first}")).code("stale-plan");
     error.notes = differences;
@@ -31,6 +31,13 @@ impl Run {
         let parts: BTreeMap<_, _> =
             review.layers.iter().filter_map(|part| Some((self.stack.find(&part.name)?, part))).collect();
         let has_work = |id: &LayerId| parts.get(id).is_some_and(|part| part.status != Status::Unchanged);
+        let disowned =
+            order.roles.iter().filter(|(id, role)| **role == Role::ReadOnly && parts[id].binding.is_some());
+        Error::unless_empty(
+            disowned
+                .map(|(id, _)| stale(&parts[id].name, vec!["it is `read_only` now".to_owned()]))
+                .collect(),
+        )?;
         let left_out = order.roles.iter().filter(|(id, role)| **role == Role::Upstream && has_work(id));
         self.check_each(left_out.map(|(id, _)| *id), async |id| self.verify_done(id, parts[&id]).await)
             .await?;
@@ -54,7 +61,8 @@ impl Run {
         let stored = if waits_for_hook { None } else { Some(open.own_state().await) };
         // An upstream may have yet to make its backend.
         let stored = stored.filter(|stored| stored.is_ok() || !is_unsettled).transpose()?;
-        if destroys && stored.as_ref().is_some_and(|stored| stored.state.is_empty()) {
+        let only_deletes = part.changes.iter().all(|change| !change.does("create"));
+        if destroys && only_deletes && stored.as_ref().is_some_and(|stored| stored.state.is_empty()) {
             return Ok(());
         }
         if stored.is_some() {
@@ -67,8 +75,9 @@ impl Run {
         let waits_for_hook = waits_for_hook || open.has_hook(HookPoint::BeforePlan);
         differences.extend(binding.source_differences(&facts, waits_for_hook));
         if differences.is_empty()
-            && stored.is_some_and(|stored| stored.state.mark != binding.state)
-            && !self.has_begun(id, review)
+            && stored.is_some_and(|stored| {
+                stored.state.mark != binding.state && !self.was_left_by(id, review, &stored.state)
+            })
         {
             let change = self.unexplained_move(&open, part, binding, destroys).await?;
             differences
@@ -109,7 +118,20 @@ impl Run {
             && match self.fresh_plan(id).await {
                 Ok(fresh) => !fresh.has_changes || (has_moved && only_recurs(&fresh.plan)),
                 // Its hooks are not ours to run, and it may not plan without them.
-                Err(_) => has_moved && !self.stack[id].hooks.is_empty(),
+                Err(error) if has_moved && self.may_need_hooks(id, &error) => {
+                    !self.stored(id).await?.state.is_tainted
+                }
+                Err(_) if !has_moved => false,
+                Err(mut error) => {
+                    error.0.insert(
+                        0,
+                        Diagnostic::error(format!(
+                            "cannot tell whether the upstream `{}` has done its part of the plan",
+                            part.name
+                        )),
+                    );
+                    return Err(error);
+                }
             };
         if is_done {
             return Ok(());
@@ -120,7 +142,13 @@ impl Run {
             .into())
     }
 
-    async fn fresh_plan(&self, id: LayerId) -> Result<Planned, Error> {
+    fn may_need_hooks(&self, id: LayerId, error: &Error) -> bool {
+        self.stack[id].hooks.contains_key(&HookPoint::BeforePlan)
+            && error.0.iter().all(|found| found.code == Some("engine"))
+            && !explain::is_locked(error)
+    }
+
+    async fn fresh_plan(&self, id: LayerId) -> Result<Planned> {
         let values = self.values(id, View::Stored).await?;
         let open = OpenLayer::open(self, id, self.stop.clone()).await?;
         open.keep_quiet();

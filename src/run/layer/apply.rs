@@ -7,7 +7,7 @@ use crate::base::diagnostic::Result;
 use crate::base::value::{Data, Outputs};
 use crate::engine::state::State;
 use crate::event::{Change, Step};
-use crate::run::values::{Values, View, fingerprint};
+use crate::run::values::{Values, View};
 use crate::stack::HookPoint;
 use crate::store::AppliedNote;
 
@@ -46,14 +46,17 @@ impl OpenLayer<'_> {
             self.connect().await?;
             let variables =
                 if self.engine.takes_variables_at_apply() { planned.variables.clone() } else { Vec::new() };
-            let owes_hook = planned.has_changes && !destroys && self.has_hook(HookPoint::AfterApply);
-            self.dir.edit_note(&self.layer.name, |note| note.owes_hook |= owes_hook)?;
+            let after = if destroys { HookPoint::AfterDestroy } else { HookPoint::AfterApply };
+            if planned.has_changes && self.has_hook(after) {
+                self.dir
+                    .edit_note(&self.layer.name, |note| note.owed_hook = Some(after.name().to_owned()))?;
+            }
             let step = if destroys { Step::Destroy } else { Step::Apply };
             outputs = self.call_apply(Some(planned), variables, step, done).await?;
         }
         if destroys {
             // The hook comes first, so that it can still read the layer's outputs.
-            let hooked = self.hook(HookPoint::AfterDestroy).await;
+            let hooked = self.run_owed(HookPoint::AfterDestroy).await;
             let state =
                 if self.run.options.flags.is_empty() { State::default() } else { self.read_again().await? };
             self.note_resources(!state.objects.is_empty())?;
@@ -82,7 +85,7 @@ impl OpenLayer<'_> {
     ) -> Result<Option<Outputs>> {
         // Noted first: if we are killed, the resources exist all the same.
         self.note_resources(true)?;
-        self.dir.edit_note(&self.layer.name, |note| note.applied = None)?;
+        self.dir.edit_note(&self.layer.name, |note| (note.applied, note.unfinished) = (None, true))?;
         flags.extend(self.settings.args.apply.iter().map(OsString::from));
         self.step(step);
         self.progress.begin_apply();
@@ -90,12 +93,12 @@ impl OpenLayer<'_> {
         let applied = self.initialised(async || self.session().apply(file.as_deref(), &flags).await).await;
         done.extend(self.progress.end_apply());
         let mut error = match applied {
-            Ok(applied) => return Ok(applied.outputs),
+            Ok(outputs) => return Ok(outputs),
             Err(error) => error,
         };
         // The error may quote a secret that this very apply made, so learn it before that is shown.
         self.run.memory(self.id).stored.take();
-        match self.check_unsaved_state() {
+        match self.run.check_unsaved_state(self.id) {
             Err(unsaved) => error.0.extend(unsaved.0),
             Ok(()) => {
                 if let Ok(state) = self.read_again().await {
@@ -131,21 +134,21 @@ impl OpenLayer<'_> {
         let wired = self.run.wired(self.id, values, View::Stored).await;
         let nulls = stored.outputs.iter().filter(|(_, value)| value.data == Data::Null);
         let applied = AppliedNote {
-            state: stored.state.mark.clone().map(|mark| (mark.lineage, mark.serial)),
+            state: stored.state.mark.clone(),
             null_outputs: nulls.map(|(name, _)| name.clone()).collect(),
-            wired: wired
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, fingerprint(&value.data)?)))
-                .collect(),
+            wired: wired.into_iter().filter_map(|(name, value)| Some((name, value.data.digest()?))).collect(),
         };
-        let mut owes_hook = false;
         self.dir.edit_note(&self.layer.name, |note| {
-            note.applied = is_whole.then_some(applied);
-            owes_hook = note.owes_hook;
+            (note.applied, note.unfinished) = (is_whole.then_some(applied), !is_whole)
         })?;
-        if owes_hook {
-            self.hook(HookPoint::AfterApply).await?;
-            self.dir.edit_note(&self.layer.name, |note| note.owes_hook = false)?;
+        self.run_owed(HookPoint::AfterApply).await
+    }
+
+    /// Runs the hook if changes were made for which it has not yet succeeded.
+    pub async fn run_owed(&self, point: HookPoint) -> Result<()> {
+        if self.dir.note()?.and_then(|note| note.owed_hook).as_deref() == Some(point.name()) {
+            self.hook(point).await?;
+            self.dir.edit_note(&self.layer.name, |note| note.owed_hook = None)?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::engine::{inherited_environment, text_of, user_command};
 use crate::event::{Events, Level, Step};
 use crate::run::context::Run;
 use crate::run::values::{View, is_missing_output};
-use crate::stack::{LayerId, reserved_variable};
+use crate::stack::{BeforeRun, LayerId, reserved_variable};
 
 /// The environment with each entry of `env` that has a value now. If one that the backend may read
 /// has none, the second result says why the state cannot be reached.
@@ -86,6 +86,13 @@ pub fn hide_settings(run: &Run, id: LayerId) {
     }
     for (name, value) in &settings.backend {
         hide_if_secret(&run.events, name, &value.data);
+    }
+    for (name, _) in
+        layer.root.variables.iter().filter(|(_, variable)| variable.sensitive || variable.ephemeral)
+    {
+        if let Some(Ok(value)) = layer.inputs.get(name).map(|input| input.expr.evaluate(&BeforeRun)) {
+            run.events.hide(&value.data);
+        }
     }
     if layer.root.variables.values().any(|variable| variable.sensitive) {
         layer.root.sensitive_settings(&settings.var_files).iter().for_each(|secret| run.events.hide(secret));

@@ -23,8 +23,13 @@ impl OpenLayer<'_> {
             if is_credential { &mut credentials } else { &mut values }.insert(name, value);
         };
         for (name, variable) in layer.root.variables.iter().filter(|(_, variable)| !variable.ephemeral) {
-            let inherited = || std::env::var(format!("TF_VAR_{name}")).ok().map(Value::string);
-            let Some(value) = given.inputs.get(name).cloned().or_else(inherited) else { continue };
+            let key = format!("TF_VAR_{name}");
+            let value = match given.inputs.get(name) {
+                Some(value) => value.clone(),
+                None if layer.env.contains_key(&key) => continue,
+                // That it was not set is bound too.
+                None => std::env::var(key).map_or(Value::new(Data::Null), Value::string),
+            };
             let is_credential = (value.sensitive || variable.sensitive) && reach.only_reaches_providers(name);
             bind(format!("its input `{name}`"), value, is_credential);
         }
@@ -34,15 +39,19 @@ impl OpenLayer<'_> {
         }
         for (name, value) in self.run.wired(self.id, given, View::Expected).await {
             if !layer.inputs.contains_key(&name) {
-                let is_credential = value.sensitive;
-                bind(format!("`{name}`"), value, is_credential);
+                bind(format!("`{name}`"), value, false);
             }
         }
-        for to in layer.env.values().flat_map(|expr| expr.references()) {
+        for (key, to) in
+            layer.env.iter().flat_map(|(key, expr)| expr.references().into_iter().map(move |to| (key, to)))
+        {
             let name = format!("`{}.{}`, which its `env` reads,", self.run.stack[to.layer].name, to.output);
             let found = self.run.referenced(self.id, vec![to.clone()], View::Expected).await.ok();
             if let Some(value) = found.and_then(|found| found.output(to.layer, &to.output)) {
-                let is_credential = value.sensitive;
+                let is_credential = value.sensitive
+                    && key
+                        .strip_prefix("TF_VAR_")
+                        .is_none_or(|variable| reach.only_reaches_providers(variable));
                 bind(name, value, is_credential);
             }
         }

@@ -8,7 +8,17 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::engine::user_command;
 use crate::event::{Level, Step};
 use crate::run::values::View;
-use crate::stack::HookPoint;
+use crate::stack::{CommandSpec, HookPoint};
+
+/// The hooks that a plan runs.
+pub const PLANNING_HOOKS: [HookPoint; 3] =
+    [HookPoint::BeforeInit, HookPoint::BeforePlan, HookPoint::AfterPlan];
+
+/// Whether a plan runs the hook or, with `applies`, an apply may.
+pub fn may_run(point: HookPoint, applies: bool) -> bool {
+    PLANNING_HOOKS.contains(&point)
+        || (applies && matches!(point, HookPoint::BeforeApply | HookPoint::AfterApply))
+}
 
 /// The end of what a command printed, to quote if it fails.
 #[derive(Default)]
@@ -33,11 +43,28 @@ impl LastLines {
 
 impl OpenLayer<'_> {
     pub fn has_hook(&self, point: HookPoint) -> bool {
-        self.layer.hooks.get(&point).is_some_and(|commands| !commands.is_empty())
+        self.layer.hooks.contains_key(&point)
+    }
+
+    /// No flag can supply them, so such a command would keep a destroy from ever being resumed.
+    fn outputs_are_gone(&self, point: HookPoint, spec: &CommandSpec) -> bool {
+        matches!(point, HookPoint::BeforeDestroy | HookPoint::AfterDestroy)
+            && spec.references().iter().any(|to| to.layer == self.id)
+            && self
+                .run
+                .memory(self.id)
+                .stored
+                .borrow()
+                .as_ref()
+                .is_some_and(|stored| stored.state.outputs.is_empty())
     }
 
     pub async fn hook(&self, point: HookPoint) -> Result<()> {
         for spec in self.layer.hooks.get(&point).into_iter().flatten() {
+            if self.outputs_are_gone(point, spec) {
+                self.say(Level::Warning, &format!("passing over a `{}` command: an earlier destroy has dropped the outputs that it reads", point.name()));
+                continue;
+            }
             let mut env = self.env().await?;
             if !matches!(point, HookPoint::BeforeInit | HookPoint::BeforePlan)
                 && let Some(folder) = self.run.memory(self.id).plan_folder.borrow().as_ref()

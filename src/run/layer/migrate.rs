@@ -38,6 +38,11 @@ impl OpenLayer<'_> {
             None => self.pull_from_former_backend(&workspace).await?,
         };
         let state = self.readable(&bytes)?;
+        if file.is_none() && state.objects.is_empty() {
+            return Err(self.by_hand(
+                "the former backend gives an empty state; its address may have come from the environment",
+            ));
+        }
         match &location.local_file {
             Some(target) => self.store_locally(target, &bytes, &state)?,
             None => self.store_remotely(&bytes, &state).await?,

@@ -12,6 +12,7 @@ mod progress;
 mod state;
 
 pub use environment::{as_far_as_stored, hide_settings};
+pub use hooks::{PLANNING_HOOKS, may_run};
 pub use init::InitMode;
 pub use plan::{Mode, Planned};
 

@@ -7,16 +7,18 @@ use std::rc::Rc;
 use tempfile::TempDir;
 
 use super::OpenLayer;
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, shortened};
 use crate::base::private;
 use crate::base::value::{Data, Outputs};
 use crate::engine::plan::Plan;
 use crate::engine::state::State;
 use crate::engine::{Session, files, flag};
 use crate::event::Step;
+use crate::inspect::Source;
 use crate::preview::{Shadow, planned_outputs};
+use crate::run::context::{Run, Stored};
 use crate::run::values::Values;
-use crate::stack::HookPoint;
+use crate::stack::{HookPoint, LayerId};
 
 pub const PLAN_JSON: &str = "plan.json";
 
@@ -38,6 +40,8 @@ pub struct Planned {
     /// The outputs afterwards, if it has changes.
     pub outputs: Outputs,
     pub diff: Option<String>,
+    /// For a review: the source and the state as they were just before it was made.
+    pub made_from: Option<(Source, Rc<Stored>)>,
     pub(super) folder: Rc<TempDir>,
     /// The flags that set its variables.
     pub(super) variables: Vec<OsString>,
@@ -81,22 +85,10 @@ impl OpenLayer<'_> {
             plan,
             outputs,
             diff,
+            made_from: None,
             folder: Rc::new(folder),
             variables,
         })
-    }
-
-    /// Plans with the layer's hooks, and refuses what `protect` forbids.
-    pub async fn plan(
-        &self,
-        values: Values,
-        mode: Mode,
-        shadow: Option<&Shadow>,
-        with_diff: bool,
-    ) -> Result<Planned> {
-        let planned = self.plan_alone(values, mode, shadow, with_diff).await?;
-        self.accept(&planned).await?;
-        Ok(planned)
     }
 
     /// Runs `before_plan`, after any init.
@@ -118,6 +110,9 @@ impl OpenLayer<'_> {
     ) -> Result<Planned> {
         let stored = self.stored().await?;
         let mut planned = self.prepare(values, shadow).await?;
+        if self.run.is_reviewing.get() {
+            planned.made_from = Some((self.layer.source()?, Rc::clone(&stored)));
+        }
         let mut flags = planned.variables.clone();
         flags.extend(self.settings.args.plan.iter().chain(&self.run.options.flags).map(OsString::from));
         flags.extend(match mode {
@@ -201,26 +196,21 @@ impl OpenLayer<'_> {
     }
 }
 
-impl crate::run::context::Run {
+impl Run {
     /// Fails if the layer is protected and `lost` names any resource.
-    pub(in crate::run) fn check_protection(
-        &self,
-        id: crate::stack::LayerId,
-        mut lost: Vec<String>,
-    ) -> Result<()> {
+    pub(in crate::run) fn check_protection(&self, id: LayerId, lost: Vec<String>) -> Result<()> {
         let layer = &self.stack[id];
         if lost.is_empty() || !layer.protect || self.options.unprotect.contains(&layer.name) {
             return Ok(());
         }
-        let more = lost.split_off(lost.len().min(10)).len();
-        lost.extend((more > 0).then(|| format!("and {more} more")));
+
         Err(Diagnostic::error(format!(
             "`{}` is protected, and this would delete or replace resources in it",
             layer.name
         ))
         .code("protected")
         .at(&layer.span, "has `protect = true`")
-        .note(lost.join("\n"))
+        .note(shortened(lost).join("\n"))
         .help(format!("if that is what you mean, add `--unprotect {}`", layer.name))
         .into())
     }

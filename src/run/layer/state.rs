@@ -7,8 +7,8 @@ use super::{InitMode, OpenLayer};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::shown;
 use crate::base::value::{Data, Value};
-use crate::engine::explain;
 use crate::engine::state::State;
+use crate::engine::{Engine, explain};
 use crate::event::Step;
 use crate::inspect::{MayBeNull, Output};
 use crate::run::context::{Run, Stored};
@@ -51,19 +51,42 @@ impl Run {
 
     /// A state holds neither a null output nor one that was never applied.
     fn is_null(&self, id: LayerId, name: &str, output: &Output, state: &State) -> bool {
-        let mark = state.mark.clone().map(|mark| (mark.lineage, mark.serial));
-        let note = self.dir(id).note().ok().flatten();
-        match (note.and_then(|note| note.applied), &output.null) {
-            (Some(applied), _) if applied.state == mark && mark.is_some() => {
+        let note = self.dir(id).note().ok().flatten().unwrap_or_default();
+        match (note.applied, &output.null) {
+            (Some(applied), _) if applied.state.is_none() || applied.state == state.mark => {
                 applied.null_outputs.iter().any(|null| null == name)
             }
+            _ if note.unfinished || state.is_tainted => false,
             (_, MayBeNull::Never) => false,
             (_, MayBeNull::IfStored(resource)) => state.holds(resource),
-            (applied, MayBeNull::Maybe) => {
-                !state.is_empty()
-                    || applied.is_some_and(|applied| applied.null_outputs.iter().any(|null| null == name))
-            }
+            (_, MayBeNull::Maybe) => !state.is_empty(),
         }
+    }
+
+    /// The engine writes this file when it cannot reach the backend, and then ignores it.
+    pub(in crate::run) fn check_unsaved_state(&self, id: LayerId) -> Result<()> {
+        let layer = &self.stack[id];
+        let file = layer.dir.join("errored.tfstate");
+        if !file.exists() {
+            return Ok(());
+        }
+        let is_shared = self.stack.environment.is_some()
+            || self.stack.layers.iter().filter(|other| other.dir == layer.dir).count() > 1;
+        let is_own = !is_shared || self.dir(id).note()?.is_some_and(|note| note.unfinished);
+        let push = format!("{} state push errored.tfstate", Engine::command_of(layer.root.flavor));
+        let help = if is_own {
+            format!("store it with `{} -- {push}`, then delete the file", self.command_on("exec", id))
+        } else {
+            format!(
+                "the folder is shared, and the file may be another instance's or environment's. Find the one whose \
+                 apply failed, store it there with `stackctl exec LAYER -- {push}`, then delete the file"
+            )
+        };
+        Err(Diagnostic::error(format!("{} holds a state that never reached its backend", shown(&file)))
+            .code("errored-state")
+            .note("a run now would not know of the resources in it")
+            .help(help)
+            .into())
     }
 
     pub(in crate::run) fn state_note(&self, id: LayerId) -> Result<StateNote> {
@@ -118,7 +141,7 @@ impl OpenLayer<'_> {
 
     /// The state, for a turn that will plan on it.
     pub async fn own_state(&self) -> Result<Rc<Stored>> {
-        self.check_unsaved_state()?;
+        self.run.check_unsaved_state(self.id)?;
         let memory = self.run.memory(self.id);
         // An upstream that has changed may have made this state's backend, or moved it.
         if self.run.local_file(self.id).is_some() || memory.calm.borrow().disturbances > 0 {
@@ -157,21 +180,5 @@ impl OpenLayer<'_> {
     pub fn note_resources(&self, has_any: bool) -> Result<()> {
         let place = self.run.state_note(self.id)?;
         self.dir.edit_note(&self.layer.name, |note| note.state = has_any.then_some(place))
-    }
-
-    /// The engine writes this file when it cannot reach the backend, and then ignores it.
-    pub(super) fn check_unsaved_state(&self) -> Result<()> {
-        let file = self.layer.dir.join("errored.tfstate");
-        if !file.exists() {
-            return Ok(());
-        }
-        let (exec, engine) = (self.run.command_on("exec", self.id), self.engine.command_name());
-        Err(Diagnostic::error(format!("{} holds a state that never reached its backend", shown(&file)))
-            .code("errored-state")
-            .note("a run now would not know of the resources in it, and would make them again")
-            .help(format!(
-                "store it with `{exec} -- {engine} state push errored.tfstate`, then delete the file"
-            ))
-            .into())
     }
 }

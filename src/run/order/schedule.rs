@@ -7,8 +7,8 @@ use crate::stack::LayerId;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Go,
-    /// It will never start, because of this layer.
-    Skip(LayerId),
+    /// It will never start.
+    Skip,
 }
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Schedule {
                 continue;
             }
             self.waiting.remove(&follower);
-            verdicts.push((follower, if succeeded { Verdict::Go } else { Verdict::Skip(id) }));
+            verdicts.push((follower, if succeeded { Verdict::Go } else { Verdict::Skip }));
         }
         verdicts
     }

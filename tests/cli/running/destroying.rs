@@ -11,7 +11,7 @@ fn destroy(s: &Project, more: &[&str]) -> Run {
     s.report(&[&["destroy", "--auto-approve"], more].concat())
 }
 
-const STUCK: &str = "resource \"terraform_data\" \"stuck\" {\n  provisioner \"local-exec\" {\n    when = destroy\n    command = \"test -e ../free\"\n  }\n}";
+pub const STUCK: &str = "resource \"terraform_data\" \"stuck\" {\n  provisioner \"local-exec\" {\n    when = destroy\n    command = \"test -e ../free\"\n  }\n}";
 
 #[test]
 fn a_half_built_stack_is_destroyed() {
@@ -53,11 +53,8 @@ fn a_layer_with_a_living_dependent_is_kept() {
 fn missing_values_are_listed_with_the_way_to_give_them() {
     let s = up();
     s.engine_in("infra", &["destroy", "-auto-approve"]).code(0);
-    destroy(&s, &[])
-        .code(1)
-        .has(&[("k8s", "failed")])
-        .says("`infra.infra_id` has no value")
-        .says("--input k8s.infra_id=VALUE");
+    destroy(&s, &[]).code(1).says("`infra.infra_id` has no value").says("--input k8s.infra_id=VALUE");
+    assert_eq!(s.resources("apps").len(), 1);
     destroy(&s, &["--input", "k8s.infra_id=gone"]).code(0).has(&[("k8s", "destroyed")]);
 }
 
@@ -117,4 +114,19 @@ fn a_read_only_layer_is_only_read() {
         s.report(command).code(0).has(&[("infra", "unchanged")]);
     }
     assert_eq!((calls.of("infra").len(), s.resources("infra").len(), s.resources("k8s").len()), (0, 1, 0));
+}
+
+#[test]
+fn nothing_goes_when_a_later_layer_could_not_follow() {
+    let s = up();
+    set(&s, "infra", "inputs.revision = \"${env.NOT_SET}\"");
+    destroy(&s, &[]).code(1).says("NOT_SET");
+    assert_eq!(s.resources("apps").len(), 1);
+}
+
+#[test]
+fn a_dependent_whose_state_never_reached_its_backend_counts_as_living() {
+    let s = Project::chain(Engine::Terraform).file("k8s/errored.tfstate", "{}");
+    apply(&s, &["infra"]).code(0);
+    destroy(&s, &["infra"]).code(1).has(&[("infra", "skipped")]).says("never reached its backend");
 }

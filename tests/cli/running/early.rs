@@ -72,3 +72,13 @@ fn an_early_plan_is_dropped_when_a_gate_is_missed() {
     apply(&s, &[]).code(0);
     assert_eq!(s.output("apps.seen"), "later");
 }
+
+#[test]
+fn no_plan_is_made_ahead_of_a_dependents_removal() {
+    let farewell = "resource \"terraform_data\" \"x\" {\n  provisioner \"local-exec\" {\n    when = destroy\n    command = \"sleep 1; printf gone > ../world\"\n  }\n}\n";
+    let s = reading_the_world().layer("old", farewell);
+    s.append("stack.toml", "[layers.old]\ndepends_on = [\"apps\"]");
+    s.apply();
+    set(&s, "old", "removed = true");
+    s.apply().has(&[("old", "destroyed"), ("apps", "applied")]);
+}

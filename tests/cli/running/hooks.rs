@@ -163,3 +163,32 @@ fn extra_flags_reach_their_own_commands() {
         assert_eq!(with_flag, [subcommand]);
     }
 }
+
+#[test]
+fn a_destroy_with_hooks_is_resumed_until_they_too_have_succeeded() {
+    let hooks = "hooks.before_destroy = [[\"touch\", \"../${a.name}\"]]\nhooks.after_destroy = ['test -e ../fixed && echo ran >> ../log']";
+    let s = one(hooks, &format!("{}\noutput \"name\" {{ value = \"saved\" }}\n", super::destroying::STUCK));
+    s.apply();
+    let destroy = || s.report(&["destroy", "--auto-approve"]);
+    destroy().code(1).says("provisioner error");
+    assert!(s.path("saved").exists());
+    s.write("free", "");
+    destroy().code(1).says("`after_destroy` hook failed");
+    s.write("fixed", "");
+    destroy().code(0);
+    destroy().code(0);
+    assert_eq!(s.read("log"), "ran\n");
+}
+
+#[test]
+fn a_hook_that_needs_an_unknown_value_defers_its_layer_and_runs_on_the_real_one() {
+    let s = Project::chain(Engine::Terraform);
+    set(
+        &s,
+        "k8s",
+        r#"hooks.before_init = [{ command = 'echo $ID >> ../seen', env = { ID = "${infra.infra_id}" } }]"#,
+    );
+    s.report(&["plan", "--out", "p"]).code(0).has(&[("k8s", "deferred")]);
+    s.run(&["apply", "--plan", "p", "--auto-approve"]).code(0);
+    assert_eq!(s.read("seen").trim(), s.output("infra.infra_id"));
+}

@@ -38,6 +38,7 @@ fn an_input_that_moved_refuses_the_plan() {
         let before = s.state("k8s");
         apply_saved(&s, &[]).code(1).says("its input `infra_id` has changed");
         assert_eq!(s.state("k8s"), before);
+        apply_saved(&s, &["ap*"]).code(1).says("`ap*` is not in the saved plan");
     });
 }
 
@@ -103,6 +104,9 @@ fn any_difference_refuses_the_whole_plan_by_name() {
     refused(&|s| s.write("p", &s.read("p")[..200]), &[], "is damaged");
     refused(&|s| s.replace("p", "stackctl-plan 1", "stackctl-plan 2"), &[], "upgrade stackctl");
     refused(&|s| s.write("p", ""), &[], "not a saved plan");
+    refused(&|s| set(s, "apps", "read_only = true"), &[], "it is `read_only` now");
+    refused(&|s| set(s, "apps", "removed = true"), &[], "`removed` has changed");
+    apply_saved(&s.copy().env("TF_VAR_revision", "2"), &[]).code(1).says("its input `revision` has changed");
 }
 
 #[test]
@@ -165,6 +169,7 @@ fn a_layer_that_goes_beyond_its_preview_is_held() {
     save(&s, &[]);
     let held = apply_saved(&s, &["--auto-approve"]).code(3);
     assert!(held.has(&[("k8s", "held")]).reason("k8s").contains("terraform_data.extra[0]"), "{held}");
+    held.says("stackctl plan --out p k8s apps");
 }
 
 #[test]
@@ -230,4 +235,40 @@ fn a_plan_is_encrypted_when_there_is_a_key() {
     apply_saved(&s.copy().env("STACKCTL_PLAN_KEY", key()), &[]).code(1).says("encrypted for another key");
     s.copy().env("STACKCTL_PLAN_KEY", "").run(&["plan", "--out", "q"]).code(1).says("set, but empty");
     apply_saved(&s, &[]).code(0).has(&[("a", "applied")]);
+}
+
+#[test]
+fn a_state_that_moves_just_before_the_apply_holds_the_layer() {
+    let s = Project::new().manifest("[layers.a]").layer("a", PLAIN);
+    s.apply();
+    save(&s, &["--destroy"]);
+    s.shim(
+        r#"[ "$SUBCOMMAND" != apply ] || "$ENGINE" apply -auto-approve -replace=terraform_data.x >/dev/null"#,
+    );
+    apply_saved(&s, &[]).code(3).has(&[("a", "held")]).says("its state has changed");
+    assert_eq!(s.resources("a").len(), 1);
+}
+
+#[test]
+fn an_edit_made_after_the_engine_has_planned_is_not_taken_as_reviewed() {
+    let s = Project::new()
+        .manifest("[layers.a]\nhooks.after_plan = [\"echo '# edited' >> main.tf\"]")
+        .layer("a", PLAIN);
+    save(&s, &[]);
+    apply_saved(&s, &[]).code(1).says("`main.tf` has changed");
+}
+
+#[test]
+fn an_upstream_that_failed_has_not_done_its_part() {
+    let s = Project::new()
+        .manifest("[layers.a]\ninputs.v = \"${env.V}\"\nhooks.on_failure = [\"true\"]\n[layers.b]\ndepends_on = [\"a\"]")
+        .layer("a", &format!("variable \"v\" {{}}\n{}", running("x", "false")))
+        .layer("b", PLAIN);
+    let without_v = s.copy();
+    let s = s.env("V", "1");
+    save(&s, &[]);
+    apply_saved(&s, &["a"]).code(1);
+    apply_saved(&s, &["b"]).code(1).says("`a` still has its part");
+    ["p", "a/terraform.tfstate"].into_iter().for_each(|file| without_v.write(file, s.read(file)));
+    apply_saved(&without_v, &["b"]).code(1).says("cannot tell whether the upstream `a`");
 }

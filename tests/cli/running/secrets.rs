@@ -130,3 +130,23 @@ fn files_that_hold_a_secret_are_private_and_then_gone() {
     assert_eq!(leaks(&s, "canary-1234"), [] as [PathBuf; 0]);
     s.git(&["status", "--short"]).never_says(".stackctl");
 }
+
+#[test]
+fn a_secret_that_is_json_is_masked_field_by_field() {
+    let infra = "output \"secret\" {\n  sensitive = true\n  value = jsonencode({ key = join(\"-\", [\"canary\", \"1234\"]) })\n}\n";
+    let k8s = "variable \"secret\" {}\nresource \"terraform_data\" \"x\" { input = var.secret }\n";
+    let s = Project::new().manifest(WIRED).layer("infra", infra).layer("k8s", k8s);
+    s.report(&["plan"]).code(0).says("key = \"(sensitive value)\"").never_says("canary-1234");
+}
+
+#[test]
+fn the_command_that_continues_hides_a_skipped_layers_secret() {
+    let s = Project::new()
+        .manifest("[layers.a]\n[layers.b]\ndepends_on = [\"a\"]")
+        .layer("a", &running("x", "false"));
+    let s = s.layer("b", "variable \"pw\" { sensitive = true }");
+    apply(&s, &["--input", "b.pw=can'ary-1234"])
+        .code(1)
+        .says("b.pw=(sensitive value)")
+        .never_says("ary-1234");
+}

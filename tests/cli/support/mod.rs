@@ -16,7 +16,7 @@ pub use engine::{Engine, on_both, tools};
 pub use project::Project;
 pub use run::{Run, Running};
 pub use servers::{Postgres, S3, free_port, is_listening, is_root};
-pub use shim::{Call, Calls};
+pub use shim::Calls;
 pub use terminal::Terminal;
 
 /// Only a test that hangs comes near this.

@@ -53,7 +53,9 @@ fn environments_on_one_local_backend_block_never_cross() {
         std::fs::remove_dir_all(s.path(".stackctl")).unwrap();
         let both = ["dev", "prod"]
             .map(|environment| s.spawn_with_report(&["-e", environment, "apply", "--auto-approve"]));
-        both.into_iter().for_each(|run| drop(run.wait().code(0).has(&[("a", "unchanged")])));
+        for run in both {
+            run.wait().code(0).has(&[("a", "unchanged")]);
+        }
         assert_eq!(s.run(&["-e", "dev", "output", "--raw", "a.name"]).code(0).stdout, "dev dev");
     });
 }

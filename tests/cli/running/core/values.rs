@@ -104,3 +104,16 @@ fn a_broken_var_file_fails_the_plan() {
         assert_eq!(s.output("a"), json!({}));
     });
 }
+
+#[test]
+fn the_outputs_that_a_failed_apply_never_stored_are_not_null() {
+    let infra = format!(
+        "{}output \"o\" {{ value = upper(terraform_data.x.id) }}\n",
+        crate::running::running("x", "false")
+    );
+    let s = Project::new().manifest(TWO).layer("infra", &infra).layer("k8s", &echo(&[("o", "")]));
+    apply(&s, &[]).code(1);
+    for checkout in [&s, &s.copy()] {
+        apply(checkout, &["k8s"]).code(1).says("`infra.o` has no value");
+    }
+}

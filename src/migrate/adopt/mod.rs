@@ -13,6 +13,7 @@ use petgraph::graphmap::DiGraphMap;
 
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::shown;
+use crate::base::value::Data;
 use crate::inspect::VarFile;
 use crate::manifest::FILE_NAME;
 use crate::report::{self, clean, count};
@@ -165,6 +166,10 @@ impl Draft {
     /// Required variables that no var file of the root sets.
     fn variables_without_value(&self) -> Vec<String> {
         let root = &self.found.root;
+        // A file that is encrypted may set any of them.
+        if root.auto_files.iter().any(|file| file.unreadable.is_some()) {
+            return Vec::new();
+        }
         let named = self.found.var_files.iter().flat_map(|path| VarFile::read(path).values.into_keys());
         let set: BTreeSet<_> =
             root.auto_files.iter().flat_map(|file| file.values.keys().cloned()).chain(named).collect();
@@ -192,6 +197,13 @@ impl Draft {
                     "its `{}` backend has no settings: give them in `backend` or `env`",
                     backend.kind
                 ));
+            }
+            let has_many =
+                matches!(backend.settings.get("workspaces"), Some(Data::Map(it)) if !it.contains_key("name"));
+            let is_open =
+                self.workspace.is_none() && !self.unsettled.iter().any(|it| it.ends_with("set `workspace`"));
+            if is_open && (has_many || backend.settings.contains_key("workspace_key_prefix")) {
+                self.unsettled.push("its backend is made for named workspaces: set `workspace`".to_owned());
             }
             if matches!(backend.kind.as_str(), "cloud" | "remote") {
                 self.unsettled.push("its remote workspace must be set to local execution".to_owned());

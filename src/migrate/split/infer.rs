@@ -81,7 +81,7 @@ impl<'a> Inference<'a> {
             )
             .help(format!(
                 "run `init` in {} and split again, or refer to single attributes",
-                shown(&self.root.dir())
+                shown(self.root.dir())
             )));
         }
         // The way a value is used can settle what its provider was not there to say.

@@ -86,7 +86,7 @@ pub fn keep_members(all: &[Attribute], is_kept: impl Fn(&Attribute) -> bool) -> 
     let before = all[..=last].windows(2).filter(|pair| !is_kept(&pair[0]));
     let before = before.map(|pair| pair[0].range.start..pair[1].range.start);
     before
-        .chain([all[last].range.end..all[all.len() - 1].range.end])
+        .chain(std::iter::once(all[last].range.end..all[all.len() - 1].range.end))
         .map(|range| (range, String::new()))
         .collect()
 }

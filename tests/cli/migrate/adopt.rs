@@ -94,7 +94,7 @@ fn workspaces_in_a_key_are_matched() {
 
     assert_eq!(edges(&project), ["addons -> eks", "eks -> vpc"]);
     assert_eq!(manifest(&project)["vpc"]["workspace"].as_str(), Some("live"));
-    run.says("eks: its state is read in a named workspace");
+    run.says("eks: its state is read in a named workspace").says("addons: its backend is made for named");
     run.says("`data.terraform_remote_state.other` reads a state that matches no root");
 }
 

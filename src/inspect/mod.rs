@@ -23,6 +23,7 @@ pub use footprint::{Footprint, Source};
 pub use interface::{MayBeNull, Output, Variable};
 pub use item::{Item, Kind, Part, address_of};
 pub use module::{Module, Use, is_configuration};
+pub use named_files::FILE_FUNCTIONS;
 pub use remote::{RemoteState, RemoteTarget};
 pub use tree::{ModuleTree, Node};
 pub use var_files::{VarFile, is_auto_var_file};

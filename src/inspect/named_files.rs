@@ -9,7 +9,8 @@ use super::scope::Evaluator;
 use crate::base::value::Data;
 use crate::hcl::{Call, Expr, ExprKind, unknown};
 
-const READERS: &[&str] = &[
+/// The functions whose first argument names a file.
+pub const FILE_FUNCTIONS: &[&str] = &[
     "file",
     "filebase64",
     "filebase64sha256",
@@ -43,7 +44,7 @@ impl Root {
         let mut calls = Vec::new();
         for (node, module) in self.tree.read_nodes() {
             let all = module.items.iter().flat_map(|item| item.calls());
-            let readers = all.filter(|call| READERS.contains(&name(call)) || name(call) == "fileset");
+            let readers = all.filter(|call| FILE_FUNCTIONS.contains(&name(call)) || name(call) == "fileset");
             calls.extend(readers.map(|call| (node, call)));
         }
         if calls.is_empty() {

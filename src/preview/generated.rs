@@ -1,6 +1,5 @@
 //! The configuration that a shadow adds to a module, in place of the blocks that it takes over.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -105,17 +104,33 @@ impl<'a> Generated<'a> {
     /// As a real read gives them: with their own types and no marks, and a default for a null.
     pub fn remote_state(&mut self, name: &str, outputs: &Outputs) {
         let blocks = self.declarations("data", &[REMOTE_STATE, name]);
-        let mut argument = |argument: &str| {
-            let (file, expr) = merged(&blocks, argument)?;
-            let local = format!("{NAME_PREFIX}{argument}_{name}");
+        let mut repetition = |argument: &str, found: Option<(&File, &Expr)>| {
+            let ((file, expr), local) = (found?, format!("{NAME_PREFIX}{argument}_{name}"));
             self.copy(&local, file, expr);
             Some(format!("local.{local}"))
         };
-        let (count, for_each) = (argument("count"), argument("for_each"));
-        let mut arguments: BTreeMap<_, _> = ["backend", "config", "defaults", "workspace"]
-            .map(|name| (name, argument(name).unwrap_or_else(|| "null".to_owned())))
-            .into();
-        arguments.insert("workspace", format!("tostring({})", arguments["workspace"]));
+        let enabled = blocks.iter().rev().find_map(|(file, block)| {
+            Some((*file, block.body.blocks_of("lifecycle").next()?.body.value("enabled")?))
+        });
+        let enabled = repetition("enabled", enabled);
+        let count = repetition("count", merged(&blocks, "count"));
+        let for_each = repetition("for_each", merged(&blocks, "for_each"));
+
+        let [backend, config, defaults, workspace] =
+            ["backend", "config", "defaults", "workspace"].map(|argument| {
+                match merged(&blocks, argument) {
+                    // Written in place, where `each` and `count` are bound.
+                    Some((file, expr)) if file.syntax == Syntax::Native => {
+                        format!("({}\n)", self.rewrite.expression(file, expr))
+                    }
+                    Some((file, expr)) => {
+                        let local = format!("{NAME_PREFIX}{argument}_{name}");
+                        self.copy(&local, file, expr);
+                        format!("local.{local}")
+                    }
+                    None => "null".to_owned(),
+                }
+            });
         let stored: String = outputs
             .iter()
             .filter(|(_, output)| output.data != Data::Null)
@@ -123,19 +138,20 @@ impl<'a> Generated<'a> {
                 format!("{} = {}, ", hcl::quote(name), self.values.as_stored(&output.data, &output.ty))
             })
             .collect();
-        let echoed: String = arguments.iter().map(|(name, value)| format!("{name} = {value}, ")).collect();
-        let read = format!("{{ {echoed}outputs = merge({}, {{ {stored}}}) }}", arguments["defaults"]);
-        let enabled = blocks.iter().rev().find_map(|(file, block)| {
-            Some((*file, block.body.blocks_of("lifecycle").next()?.body.value("enabled")?))
-        });
+        let read = format!(
+            "{{ backend = {backend}, config = {config}, defaults = {defaults}, workspace = tostring({workspace}), \
+             outputs = merge({defaults}, {{ {stored}}}) }}"
+        );
         let reads = match (count, for_each, enabled) {
-            (Some(count), ..) => format!("[for _ in range({count}) : {read}]"),
-            (_, Some(each), _) => format!("{{ for key, _ in {each} : key => {read} }}"),
-            (.., Some((file, enabled))) => {
-                let local = format!("{NAME_PREFIX}enabled_{name}");
-                self.copy(&local, file, enabled);
-                format!("local.{local} ? {read} : null")
+            (Some(count), ..) => {
+                format!("[for count in [for at in range({count}) : {{ index = at }}] : {read}]")
             }
+            (_, Some(all), _) => {
+                format!(
+                    "{{ for each in [for k, v in {all} : {{ key = k, value = v }}] : each.key => {read} }}"
+                )
+            }
+            (.., Some(enabled)) => format!("{enabled} ? {read} : null"),
             _ => read,
         };
         self.local(&state_local(name), &reads);

@@ -8,7 +8,7 @@ use std::{fs, io};
 use serde_json::{Value as Json, json};
 
 use crate::hcl::{Block, File};
-use crate::inspect::{Module, Node, RemoteState, Root};
+use crate::inspect::{Item, Kind, Module, Node, RemoteState, Root};
 
 pub const REMOTE_STATE: &str = "terraform_remote_state";
 const MANIFEST: &str = "modules/modules.json";
@@ -36,6 +36,10 @@ impl Call {
 
     fn new(node: Node) -> Self {
         let names: Vec<_> = node.prefix.split('.').skip(1).step_by(2).collect();
+        let calls = node.module.iter().flat_map(|module| module.of(Kind::Module));
+        let unfollowed = calls.map(Item::name).find(|name| !node.children.contains_key(*name));
+        let unfollowed =
+            unfollowed.map(|name| format!("there are too many module calls to follow `module.{name}`"));
         Self {
             address: node.prefix.trim_end_matches('.').to_owned(),
             name: names.last().copied().unwrap_or_default().to_owned(),
@@ -43,7 +47,9 @@ impl Call {
             parent: node.caller.map(|(parent, _)| parent),
             children: node.children,
             unreadable: match &node.module {
-                Some(module) => module.unreadable.first().map(|warning| warning.message.clone()),
+                Some(module) => {
+                    module.unreadable.first().map(|warning| warning.message.clone()).or(unfollowed)
+                }
                 None => Some("its source cannot be read".to_owned()),
             },
             module: node.module,

@@ -112,3 +112,23 @@ fn is_unknown(data: &Data, path: &[String]) -> bool {
         _ => !data.is_known(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::value::Value;
+    use crate::inspect::Flavor;
+
+    #[test]
+    fn a_call_past_the_limit_counts_as_reaching() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut text: String =
+            (0..5_001).map(|n| format!("module \"m{n}\" {{ source = \"./child\" }}\n")).collect();
+        text += "variable \"id\" {}\nmodule \"last\" {\n  source = \"./child\"\n  id = var.id\n}\n";
+        std::fs::create_dir(dir.path().join("child")).unwrap();
+        std::fs::write(dir.path().join("main.tf"), text).unwrap();
+        let reach = Reach::of(&Root::read(dir.path(), Flavor::Terraform).unwrap(), &dir.path().join("data"));
+        let pending = Pending { inputs: [("id".to_owned(), Value::unknown())].into(), ..Pending::default() };
+        assert!(reach.blocked(&pending).unwrap().contains("too many module calls"));
+    }
+}

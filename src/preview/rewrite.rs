@@ -9,20 +9,7 @@ use serde_json::Value as Json;
 use super::NAME_PREFIX;
 use super::modules::REMOTE_STATE;
 use crate::hcl::{self, Block, File, Syntax};
-
-/// The functions whose first argument names a file.
-const FILE_FUNCTIONS: &[&str] = &[
-    "file",
-    "filebase64",
-    "filebase64sha256",
-    "filebase64sha512",
-    "fileexists",
-    "filemd5",
-    "filesha1",
-    "filesha256",
-    "filesha512",
-    "templatefile",
-];
+use crate::inspect::FILE_FUNCTIONS;
 
 type Edit = (Range<usize>, String);
 

@@ -37,6 +37,16 @@ impl Shadow {
         if let Some(why) = &calls[0].unreadable {
             return Err(Diagnostic::error(why).into());
         }
+        for call in &calls {
+            if let Some(why) = &call.unreadable
+                && let Some(read) =
+                    pending.remote_states.keys().find(|read| read.starts_with(&call.remote_state("")))
+            {
+                return Err(
+                    Diagnostic::error(format!("`{read}` cannot be given planned outputs: {why}")).into()
+                );
+            }
+        }
         let unknown = pending.inputs.iter().filter(|(_, input)| !input.is_known());
         let declarations: Vec<_> = unknown
             .filter_map(|(name, _)| Some((name.clone(), root.variables.get(name)?.span.clone())))

@@ -7,6 +7,9 @@ use serde_json::Value as Json;
 use super::outputs::{any_true, keys};
 use crate::engine::plan::{Delta, Plan, ResourceChange};
 
+/// Each may have to be tried against every element. Past this, only the same order will do.
+const MOST_UNKNOWN_ELEMENTS: usize = 1_000;
+
 /// A change that the review did not cover.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excess {
@@ -160,13 +163,28 @@ impl Matcher<'_> {
     }
 
     /// Plan JSON does not tell sets from lists. A set's unknown elements may land anywhere in it,
-    /// or turn out equal to others.
+    /// or turn out equal to others, but its known ones keep their order.
     fn same_set(&self, shown: Part, real: Part) -> bool {
+        let (open, known): (Vec<_>, Vec<_>) = shown.items().partition(|item| any_true(item.unknown));
+        if open.is_empty() || open.len() > MOST_UNKNOWN_ELEMENTS || !may_be_set(shown) || !may_be_set(real) {
+            return false;
+        }
         let fits = |shown, real| self.difference(shown, real, None).is_none();
-        any_true(shown.unknown)
-            && real.items().all(|is| shown.items().any(|was| fits(was, is)))
-            && shown.items().all(|was| real.items().any(|is| fits(was, is)))
+        let mut known = known.into_iter().peekable();
+        real.items()
+            .all(|is| known.next_if(|was| fits(*was, is)).is_some() || open.iter().any(|was| fits(*was, is)))
+            && known.next().is_none()
+            && open.iter().all(|was| real.items().any(|is| fits(*was, is)))
     }
+}
+
+/// The engines write a set with its strings sorted, no element twice, and unknowns last.
+fn may_be_set(array: Part) -> bool {
+    array.items().zip(array.items().skip(1)).all(|(first, next)| match (first.value, next.value) {
+        _ if *first.unknown == true => *next.unknown == true,
+        (Json::String(first), Json::String(next)) => first < next,
+        _ => any_true(first.unknown) || any_true(next.unknown) || first.value != next.value,
+    })
 }
 
 #[cfg(test)]
@@ -257,6 +275,25 @@ mod tests {
         assert!(
             why(creating(json!(["a", "b"]), json!([])), creating(json!(["b", "a"]), json!([]))).is_some()
         );
+    }
+
+    #[test]
+    fn what_cannot_be_a_set_keeps_its_order_and_length() {
+        for (reviewed, unknown, actual) in [
+            (json!(["deny", "allow", null]), json!([false, false, true]), json!(["allow", "deny"])),
+            (json!([null, "m"]), json!([true, false]), json!(["m", "z"])),
+            (json!(["m", null]), json!([false, true]), json!(["z", "m"])),
+            (
+                json!([{ "n": 1 }, { "n": 2 }, {}]),
+                json!([{}, {}, { "n": true }]),
+                json!([{ "n": 2 }, { "n": 1 }]),
+            ),
+        ] {
+            assert!(
+                why(creating(reviewed, unknown), creating(actual.clone(), json!([]))).is_some(),
+                "{actual}"
+            );
+        }
     }
 
     #[test]

@@ -84,6 +84,31 @@ fn a_counted_reader_in_json_gets_planned_outputs() {
 }
 
 #[test]
+fn a_repeated_reader_may_use_its_key_or_index() {
+    on_both(|engine| {
+        let uses = |key| USES_ID.replace("up.outputs.id", &format!("up[{key}].outputs"));
+        let each =
+            reader("\"../${each.key}/terraform.tfstate\"", "for_each = toset([\"up\"])") + &uses("\"up\"");
+        let counted = reader(UP, "count = 2\n  defaults = { at = count.index }") + &uses("1");
+        for down in [each, counted] {
+            let s = unwired(engine, ID, &down);
+            previews(&s, &["terraform_data.y create"]);
+            comes_true(&s);
+        }
+    });
+}
+
+#[test]
+fn a_reader_in_a_module_that_cannot_be_read_in_full_defers() {
+    let deep = format!("locals {{ deep = {}1{} }}\n", "[".repeat(150), "]".repeat(150));
+    let s = unwired(Engine::Terraform, ID, "module \"m\" { source = \"../child\" }\n")
+        .layer("child", &(reader(UP, "") + USES_ID))
+        .file("child/deep.tf", deep);
+    apply_and_unsettle(&s);
+    defers(&s, "deep.tf");
+}
+
+#[test]
 fn each_call_of_a_module_gets_the_outputs_of_the_layer_that_it_reads() {
     on_both(|engine| {
         let child =

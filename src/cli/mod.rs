@@ -10,6 +10,7 @@ mod exec;
 mod generate;
 mod global;
 mod graph;
+mod habits;
 mod list;
 mod load;
 mod manual;
@@ -71,7 +72,12 @@ pub fn main() -> u8 {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
-            let _ = usage.print();
+            let arguments: Vec<_> =
+                std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+            match habits::explain(&arguments, &Cli::command()).filter(|_| usage.use_stderr()) {
+                Some(habit) => report::print_diagnostics(&[habit]),
+                None => drop(usage.print()),
+            }
             // clap's own 2 would read as "there are changes".
             return if usage.use_stderr() { ERROR } else { DONE };
         }

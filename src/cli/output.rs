@@ -1,5 +1,7 @@
 //! `stackctl output`.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value as Json;
 
 use super::aside;
@@ -40,6 +42,15 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
     let stopper = Stopper::default();
     let (manifest, stack) = load::stack(global, &[])?;
     let (layer, output) = split_name(&stack, args.name.as_deref());
+    if let Some((start, _)) = layer
+        .filter(|name| stack.find(name).is_none())
+        .and_then(|name| name.rsplit_once('.'))
+        .filter(|(start, _)| stack.find(start).is_some())
+    {
+        return Err(Diagnostic::error("`output` cannot reach into a value")
+            .help(format!("print the whole output of `{start}` with `--json`, and pick from that"))
+            .into());
+    }
     let layers = Select { layers: layer.into_iter().map(str::to_owned).collect(), ..Select::default() }
         .resolve(&manifest, &stack)?
         .layers;
@@ -60,6 +71,9 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
             ),
         };
         parts.push((run.stack[*id].name.clone(), part));
+    }
+    if !args.json && parts.iter().all(|(_, part)| *part == Data::Map(BTreeMap::new())) && output.is_none() {
+        report::note("there are no outputs; has the stack been applied?\n");
     }
     let depth = usize::from(!names_one_layer) + usize::from(output.is_none());
     let whole = if names_one_layer { parts.remove(0).1 } else { Data::Map(parts.into_iter().collect()) };

@@ -107,7 +107,7 @@ impl Running {
         };
         let exit_code =
             stopper.exit_code().unwrap_or(if errors.is_empty() { exit_code(&ending) } else { ERROR });
-        let is_unfinished = ending.layers.iter().any(|layer| !layer.status.is_success());
+        let is_unfinished = stopper.exit_code().is_some() || ending.layers.iter().any(may_pass_next_time);
         let next = ending.next.or_else(|| is_unfinished.then(|| same_command(&events)));
         let seconds = began.elapsed().as_secs_f64();
         events.emit(Event::RunFinished(Summary {
@@ -121,6 +121,11 @@ impl Running {
         let was_lost = reporter.borrow().failed() && matches!(exit_code, DONE | CHANGES);
         Ok(if was_lost { ERROR } else { exit_code })
     }
+}
+
+/// A refusal would only be repeated.
+fn may_pass_next_time(layer: &LayerResult) -> bool {
+    layer.status == Status::Failed && layer.errors.iter().all(|error| error.code != Some("protected"))
 }
 
 fn exit_code(ending: &Ending) -> u8 {

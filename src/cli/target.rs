@@ -1,5 +1,7 @@
 //! The layers that a command is run on, checked and put in order.
 
+use std::path::Path;
+
 use super::global::Global;
 use super::load::{self, Select};
 use super::running::Launch;
@@ -37,7 +39,14 @@ impl Target {
         destroy: bool,
     ) -> Result<(Run, Order)> {
         let (manifest, stack) = load::stack(global, &self.inputs)?;
-        let selection = self.select.resolve(&manifest, &stack)?;
+        let selection = self.select.resolve(&manifest, &stack).map_err(|mut error| {
+            if let Some(file) = self.select.layers.iter().find(|name| Path::new(name).is_file()) {
+                error.0.iter_mut().for_each(|found| {
+                    found.help = Some(format!("to apply a saved plan, run `stackctl apply --plan {file}`"))
+                });
+            }
+            error
+        })?;
         launch.options.unprotect = self.unprotected(&manifest, &stack)?;
         launch.options.flags = self.checked_flags(&stack, &selection.layers)?;
         let order = Order::of(&stack, &selection.layers, destroy);

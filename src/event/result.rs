@@ -134,6 +134,8 @@ pub struct LayerResult {
     pub seconds: f64,
     /// For `drift`, what changed outside the engine.
     pub changes: Vec<Change>,
+    /// An apply began, so `changes` are those that were made, whatever the status.
+    pub was_applied: bool,
     pub inputs: Vec<ValueChange>,
     pub outputs: Vec<ValueChange>,
     /// It was planned on a state that holds nothing.
@@ -153,6 +155,7 @@ impl LayerResult {
             started: 0.0,
             seconds: 0.0,
             changes: Vec::new(),
+            was_applied: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
             empty_state: false,

@@ -56,7 +56,7 @@ pub struct Part {
 
 /// Whether a layer's changes have happened, as opposed to being planned.
 pub fn is_done(layer: &LayerResult) -> bool {
-    matches!(layer.status, Status::Applied | Status::Destroyed | Status::Drifted)
+    layer.was_applied || matches!(layer.status, Status::Applied | Status::Destroyed | Status::Drifted)
 }
 
 fn parts<'a>(changes: impl Iterator<Item = &'a Change>, done: bool) -> Vec<Part> {
@@ -74,6 +74,9 @@ fn parts<'a>(changes: impl Iterator<Item = &'a Change>, done: bool) -> Vec<Part>
 /// What changes in one layer: its resources, or failing that its outputs.
 pub fn of_layer(layer: &LayerResult) -> Vec<Part> {
     let mut parts = parts(layer.changes.iter(), is_done(layer));
+    if layer.status == Status::Drifted {
+        parts.iter_mut().for_each(|part| part.text += " outside");
+    }
     if parts.is_empty() && !layer.outputs.is_empty() {
         let text = format!("{} {}", count(layer.outputs.len(), "output"), Kind::Change.words(is_done(layer)));
         parts.push(Part { text, loses: false });
@@ -87,7 +90,7 @@ pub fn total(layers: &[LayerResult], done: bool) -> Vec<Part> {
     parts(counted.flat_map(|layer| &layer.changes), done)
 }
 
-/// A layer that failed is neither: any part of its plan may have been applied.
+/// The plan of a layer that failed will not be applied.
 fn is_pending(layer: &LayerResult) -> bool {
     matches!(layer.status, Status::Planned | Status::Previewed | Status::Held)
 }

@@ -148,7 +148,7 @@ impl Run {
         match result.status {
             Status::Skipped if self.halted().requested() => self.halt_reason(),
             Status::Skipped if role == Role::Dependent => {
-                format!("{name} depends on it, and still has resources")
+                format!("{name} depends on it, and still has resources; add `--with-downstream`")
             }
             Status::Skipped => format!("{name} was not applied"),
             Status::Held => format!("{name} is held"),

@@ -8,6 +8,7 @@ mod early;
 mod gates;
 mod layer;
 mod order;
+mod orphans;
 mod preflight;
 mod turn;
 mod values;

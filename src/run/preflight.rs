@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::context::Run;
 use super::layer::{hide_settings, may_run};
 use super::order::{Order, Priority, Role};
-use super::values::{Referenced, View, is_missing_output};
+use super::values::{Referenced, SELECT_IT_TOO, View, is_missing_output};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::engine::{inherited_environment, inherited_warnings, user_command};
 use crate::event::{Event, LayerInfo};
@@ -35,7 +35,11 @@ impl Run {
 
     /// Refuses what can be seen to fail, then announces the run.
     pub async fn begin(&self, order: &Order, purpose: Purpose) -> Result<()> {
-        self.warn_all(inherited_warnings().into_iter().chain(self.orphans()));
+        self.warn_all(
+            inherited_warnings()
+                .into_iter()
+                .chain(self.orphans().iter().map(|orphan| orphan.warning.clone())),
+        );
         let mut needed: BTreeSet<_> = order.acting().collect();
         if purpose != Purpose::Setup {
             let read = order.acting().flat_map(|id| self.stack[id].references()).map(|to| to.layer);
@@ -73,41 +77,6 @@ impl Run {
         let (stack, environment) = (self.stack.name.clone(), self.stack.environment.clone());
         self.events.emit(Event::RunStarted { command: self.options.command, stack, environment, layers });
         Ok(())
-    }
-
-    /// Applied layers that the manifest no longer has.
-    fn orphans(&self) -> Vec<Diagnostic> {
-        let claimed: BTreeSet<_> =
-            self.stack.layers.iter().filter_map(|layer| Some(&layer.location()?.identity)).collect();
-        let mut orphans: Vec<_> = (self.store.notes())
-            .filter(|(_, note)| self.stack.find(&note.layer).is_none())
-            .filter_map(|(dir, note)| {
-                let state =
-                    note.state.filter(|state| !claimed.contains(&state.identity) && self.is_alive(state))?;
-                let gone = if self.stack.disabled.contains(&note.layer) {
-                    "is disabled"
-                } else {
-                    "has left the manifest"
-                };
-                let retire = match note.layer.split_once(':') {
-                    Some((family, key)) => format!("add {key:?} to the `removed` list of `{family}`"),
-                    None => "put it back with `removed = true`".to_owned(),
-                };
-                let warning = Diagnostic::warning(format!(
-                    "`{}` was applied from this checkout, and {gone}",
-                    note.layer
-                ))
-                .code("orphaned-layer")
-                .note(format!("its resources still exist, in the state at {}", state.identity));
-                let folder = crate::base::paths::shown(dir.path());
-                Some(
-                    warning
-                        .help(format!("to destroy them, {retire} and apply; to keep them, delete {folder}")),
-                )
-            })
-            .collect();
-        orphans.sort_by(|one, other| one.message.cmp(&other.message));
-        orphans
     }
 
     /// The faults in the templates that this run will evaluate, such as an unset `${env.X}`.
@@ -173,11 +142,18 @@ impl Run {
             self.check_protection(id, stored.state.objects.keys().cloned().collect())?;
         }
         Error::unless_empty(self.template_errors(id, Purpose::Destroy))?;
-        self.values(id, View::Stored).await.map(drop)
+        self.values(id, View::Stored).await.map(drop).map_err(|mut error| {
+            // Selecting an upstream would not bring its outputs back.
+            for help in error.0.iter_mut().filter_map(|found| found.help.as_mut()) {
+                *help = help.replace(SELECT_IT_TOO, "");
+            }
+            error
+        })
     }
 
     /// Refuses a run that needs an output which no selected layer will make.
     pub async fn check_before_changing(&self, order: &Order, destroy: bool) -> Result<()> {
+        self.check_orphans(order.acting().filter(|id| destroy || self.stack[*id].removed))?;
         self.check_each(order.acting(), async |id| {
             let layer = &self.stack[id];
             if destroy || layer.removed {

@@ -3,7 +3,7 @@
 use super::context::{Disturbance, Run};
 use super::layer::{OpenLayer, Planned};
 use super::order::Slot;
-use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::diagnostic::{Diagnostic, Error, Result, shortened};
 use crate::engine::explain::full_text;
 use crate::event::{LayerResult, Level, Status, Step};
 use crate::stack::{HookPoint, LayerId};
@@ -17,6 +17,8 @@ pub struct Turn<'r> {
     pub early: Option<Planned>,
     /// How many attempts have begun.
     pub attempts: u32,
+    /// The resources that were in hand when it ended early.
+    cut_short: Vec<String>,
     slot: Option<Slot>,
     disturbance: Option<Disturbance<'r>>,
 }
@@ -33,7 +35,7 @@ impl<'r> Turn<'r> {
             started: run.seconds(),
             ..LayerResult::new(&run.stack[id].name, Status::Unchanged)
         };
-        Self { run, id, result, early, attempts: 0, slot, disturbance }
+        Self { run, id, result, early, attempts: 0, cut_short: Vec::new(), slot, disturbance }
     }
 
     /// Says that this layer is about to change.
@@ -72,6 +74,7 @@ impl<'r> Turn<'r> {
                     continue;
                 }
             }
+            self.cut_short = open.cut_short();
             if let Some(limit) = open.layer.timeout.filter(|_| stop.timed_out()) {
                 let late =
                     Diagnostic::error(format!("timed out after {}", humantime::format_duration(limit)));
@@ -98,7 +101,11 @@ impl<'r> Turn<'r> {
             }
             if is_interrupted {
                 self.result.status = Status::Interrupted;
-                self.result.reason = Some("stopped by a signal".to_owned());
+                self.result.reason =
+                    Some(match shortened(std::mem::take(&mut self.cut_short)).join(", ").as_str() {
+                        "" => "stopped by a signal".to_owned(),
+                        resources => format!("stopped during {resources}"),
+                    });
                 self.result.errors =
                     error.0.into_iter().filter(|found| found.code == Some("errored-state")).collect();
             } else {

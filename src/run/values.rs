@@ -10,6 +10,7 @@ use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::value::{Outputs, Value};
 use crate::stack::{Expr, LayerId, OutputRef, Scope};
 
+pub const SELECT_IT_TOO: &str = ", or select it too with `--with-upstream`";
 pub const MISSING_OUTPUT: &str = "missing-output";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,7 +112,7 @@ impl Run {
         Diagnostic::error(format!("`{upstream}.{output}` has no value: `{upstream}` {why}"))
             .code(MISSING_OUTPUT)
             .at(&to.span, format!("`{reader}` needs it"))
-            .help(format!("apply `{upstream}` first, or select it too with `--with-upstream`"))
+            .help(format!("apply `{upstream}` first{SELECT_IT_TOO}"))
     }
 
     pub(super) async fn evaluate(&self, reader: LayerId, expr: &Expr, view: View) -> Result<Value> {

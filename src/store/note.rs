@@ -18,6 +18,8 @@ pub struct Note {
     pub layer: String,
     /// Where the layer's resources are. Absent when it has none.
     pub state: Option<StateNote>,
+    /// The layers that those resources stand on, for when it has left the manifest.
+    pub upstreams: Vec<String>,
     /// Absent while an apply is under way, and after one that failed.
     pub applied: Option<AppliedNote>,
     /// The last apply or destroy failed, was stopped, or was of some resources only.

@@ -111,6 +111,7 @@ impl Run {
                 open.before_plan(&values).await?;
                 if open.may_skip_plan(&open.stored().await?.state) {
                     turn.disturb_dependents();
+                    turn.result.was_applied = true;
                     open.apply_unplanned(values, &mut turn.result.changes).await?;
                     let stored = open.stored().await?;
                     if !turn.result.changes.is_empty() || !stored.state.outputs.is_empty() {
@@ -146,7 +147,10 @@ impl Run {
         let outcome = open.apply(planned, destroys, &mut done).await;
         if outcome.is_ok() {
             done = std::mem::take(&mut turn.result.changes);
+        } else {
+            turn.result.outputs.clear();
         }
+        turn.result.was_applied = true;
         turn.result.status = if destroys { Status::Destroyed } else { Status::Applied };
         turn.result.changes = merged(earlier, done);
         outcome

@@ -109,12 +109,13 @@ impl Run {
 
         match self.carry_out_part(open, turn, part, &planned).await {
             Err(error) if explain::refuses_saved_plan(&error) => {
-                turn.result.status = Status::Unchanged;
+                (turn.result.status, turn.result.was_applied) = (Status::Unchanged, false);
                 Ok(false)
             }
-            done => {
+            Err(error) => Err(error),
+            Ok(()) => {
                 turn.result.outputs.clone_from(&reviewed.outputs);
-                done.map(|()| true)
+                Ok(true)
             }
         }
     }
@@ -166,6 +167,7 @@ impl Run {
         hold: Hold,
     ) -> bool {
         let mut result = turn.result.clone().because(&hold.reason);
+        result.was_applied = false;
         self.describe(planned, &mut result);
         if part.lets_deferred || !can_ask() {
             turn.result = result;

@@ -5,10 +5,14 @@ use std::collections::VecDeque;
 use super::OpenLayer;
 use super::plan::PLAN_JSON;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::paths::shown;
 use crate::engine::user_command;
 use crate::event::{Level, Step};
 use crate::run::values::View;
 use crate::stack::{CommandSpec, HookPoint};
+
+/// A shell's exit code for a command that does not exist.
+const NOT_FOUND: i32 = 127;
 
 /// The hooks that a plan runs.
 pub const PLANNING_HOOKS: [HookPoint; 3] =
@@ -79,12 +83,15 @@ impl OpenLayer<'_> {
                 self.say(Level::Info, line);
                 said.push(line);
             };
-            let problem = match command.run(&stop, on_line).await {
+            let outcome = command.run(&stop, on_line).await;
+            let was_not_found = outcome.as_ref().map_or(true, |exit| exit.code == NOT_FOUND);
+            let problem = match outcome {
                 Ok(exit) if exit.success() => continue,
                 Ok(exit) => exit.to_string(),
                 Err(error) => error.to_string(),
             };
-            let error = Diagnostic::error(format!("the `{}` hook failed: {problem}", point.name()));
+            let mut error = Diagnostic::error(format!("the `{}` hook failed: {problem}", point.name()));
+            error.help = was_not_found.then(|| format!("it runs in {}. A hook is a list of commands, so one with arguments is written [[\"echo\", \"hello\"]]", shown(&self.layer.dir)));
             return Err(said.attach_to(error.code("hook").at(&spec.span, "")).into());
         }
         Ok(())

@@ -113,6 +113,10 @@ impl<'r> OpenLayer<'r> {
         self.progress.keep_quiet();
     }
 
+    pub fn cut_short(&self) -> Vec<String> {
+        self.progress.cut_short()
+    }
+
     pub fn step(&self, step: Step) {
         self.run.events.step(&self.layer.name, step, None);
     }

@@ -1,7 +1,7 @@
 //! Turns what an engine prints into events.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::engine::explain::full_text;
@@ -17,12 +17,13 @@ pub struct Progress {
     /// The actions that have finished, in order.
     finished: RefCell<BTreeMap<String, Vec<String>>>,
     done: Cell<usize>,
+    in_hand: RefCell<BTreeSet<String>>,
 }
 
 impl Progress {
     pub fn new(events: &Rc<Events>, layer: &str) -> Self {
-        let (quiet, planned, finished, done) = Default::default();
-        Self { events: Rc::clone(events), layer: layer.to_owned(), quiet, planned, finished, done }
+        let (quiet, planned, finished, done, in_hand) = Default::default();
+        Self { events: Rc::clone(events), layer: layer.to_owned(), quiet, planned, finished, done, in_hand }
     }
 
     pub fn keep_quiet(&self) {
@@ -33,6 +34,7 @@ impl Progress {
         self.planned.replace(Some(BTreeMap::new()));
         self.finished.take();
         self.done.set(0);
+        self.in_hand.take();
     }
 
     /// What the apply did, even if it then failed.
@@ -42,14 +44,28 @@ impl Progress {
         finished.map(|(address, actions)| Change { address, actions, ..Change::default() }).collect()
     }
 
+    /// The resources that the last apply began and did not finish.
+    pub fn cut_short(&self) -> Vec<String> {
+        self.in_hand.take().into_iter().collect()
+    }
+
     pub fn hear(&self, Message { mut text, kind }: Message) {
         let is_applying = self.planned.borrow().is_some();
+        if let Kind::Finished { address, .. } = &kind {
+            self.in_hand.borrow_mut().remove(address);
+        }
         let level = match kind {
             Kind::Diagnostic(warning) => {
                 self.events.line(&self.layer, Level::Detail, &full_text(&warning));
                 text = format!("warning: {}", warning.message);
                 Level::Info
             }
+            Kind::Started { address } if is_applying => {
+                self.in_hand.borrow_mut().insert(address.clone());
+                self.show(address);
+                Level::Detail
+            }
+
             Kind::Refreshing { address } | Kind::Started { address } => {
                 self.show(address);
                 Level::Detail

@@ -179,6 +179,10 @@ impl OpenLayer<'_> {
 
     pub fn note_resources(&self, has_any: bool) -> Result<()> {
         let place = self.run.state_note(self.id)?;
-        self.dir.edit_note(&self.layer.name, |note| note.state = has_any.then_some(place))
+        let upstreams = self.run.stack.upstreams(self.id).into_iter();
+        self.dir.edit_note(&self.layer.name, |note| {
+            note.state = has_any.then_some(place);
+            note.upstreams = upstreams.map(|id| self.run.stack[id].name.clone()).collect();
+        })
     }
 }

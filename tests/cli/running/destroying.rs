@@ -41,8 +41,8 @@ fn a_layer_with_a_living_dependent_is_kept() {
     let s = up();
     let kept = destroy(&s, &["infra"]).code(1);
     assert_eq!(
-        kept.has(&[("infra", "skipped")]).reason("infra"),
-        "apps depends on it, and still has resources"
+        kept.has(&[("infra", "skipped")]).never_says("Next").reason("infra"),
+        "apps depends on it, and still has resources; add `--with-downstream`"
     );
     assert_eq!(s.resources("infra").len(), 1);
     destroy(&s, &["k8s", "--with-downstream"]).code(0);
@@ -69,7 +69,8 @@ fn a_layer_that_left_the_manifest_is_warned_of_until_it_is_removed() {
             .says("`apps` was applied from this checkout, and has left the manifest")
             .says("removed = true");
     }
-    assert_eq!(s.resources("apps").len(), 1);
+    destroy(&s, &[]).code(1).says("cannot destroy `k8s`: `apps` depends on it");
+    assert_eq!([s.resources("k8s").len(), s.resources("apps").len()], [1, 1]);
 
     s.write("stack.toml", &whole);
     set(&s, "apps", "removed = true");

@@ -76,7 +76,7 @@ fn a_value_never_becomes_shell_syntax() {
 #[test]
 fn a_failed_after_apply_is_run_again() {
     let s = one("hooks.after_apply = ['test -e ../fixed && echo ran >> ../log']", PLAIN);
-    apply(&s, &[]).code(1);
+    apply(&s, &[]).code(1).says("Resources: 1 added");
     apply(&s, &[]).code(1);
     s.write("fixed", "");
     s.apply();

@@ -80,6 +80,11 @@ fn mistakes_are_refused_before_any_layer_changes() {
     let s = Project::chain(Engine::Terraform);
     s.run(&["apply", "--auto-approve", "-j", "0"]).code(1).says("1 or more");
     s.run(&["apply", "--no-such-flag"]).code(1);
+    s.run(&["apply", "-auto-approve"]).code(1).says("`--auto-approve`");
+    s.run(&["plan", "-out=p"]).code(1).says("`--out`");
+    s.run(&["apply", "stack.toml"]).code(1).says("--plan stack.toml");
+    s.run(&["exec", "infra", "terraform", "console"]).code(1).says("needs `--` before");
+    s.run(&["output", "infra.infra_id.x"]).code(1).says("cannot reach into");
     apply(&s, &["--engine", "no-such-engine"]).code(1).says("`no-such-engine` is not on PATH");
     apply(&s, &["--engine", "true"]).code(1).says("neither Terraform nor OpenTofu");
     apply(&s, &["--engine", Engine::unsupported().to_str().unwrap()]).code(1).says("too old").says("1.5.7");

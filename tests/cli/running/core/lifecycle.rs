@@ -69,7 +69,10 @@ fn a_terminated_apply_keeps_what_it_had_made() {
         run.until("the slow one begins", || s.path("slow.began").exists());
         run.signal(Signal::TERM);
         let run = run.wait().code(143);
-        run.has(&[("a", "interrupted")]);
+        assert_eq!(
+            run.has(&[("a", "interrupted")]).says("1 added").reason("a"),
+            "stopped during terraform_data.slow"
+        );
         assert_eq!(run.changes("a"), ["terraform_data.x create"]);
         assert!(s.resources("a").contains(&"terraform_data.x".to_owned()));
     });

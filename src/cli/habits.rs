@@ -1,0 +1,24 @@
+//! Command lines that are right for Terraform, and what they are here.
+
+use crate::base::diagnostic::Diagnostic;
+
+/// For arguments that clap has refused.
+pub fn explain(arguments: &[String], command: &clap::Command) -> Option<Diagnostic> {
+    let own = &arguments[..arguments.iter().position(|word| word == "--").unwrap_or(arguments.len())];
+    let subcommand = own.iter().find_map(|word| command.find_subcommand(word))?;
+    let flags = || subcommand.get_arguments().chain(command.get_arguments()).filter_map(clap::Arg::get_long);
+    for word in own {
+        let name = word.strip_prefix('-').and_then(|rest| rest.split('=').next()).unwrap_or_default();
+        let help = match name {
+            _ if flags().any(|long| long == name) => format!("write it with two dashes: `--{name}`"),
+            "target" | "replace" => format!("name one layer, and put `-{name}` after `--`"),
+            _ => continue,
+        };
+        return Some(Diagnostic::error(format!("there is no flag `-{name}`")).help(help));
+    }
+    let lacks_dashes = subcommand.get_name() == "exec" && own.len() == arguments.len();
+    lacks_dashes.then(|| {
+        Diagnostic::error("`exec` needs `--` before the command")
+            .help("as in `stackctl exec infra -- terraform state list`")
+    })
+}

@@ -1,0 +1,68 @@
+//! Layers that were applied from this checkout, and that the manifest no longer has.
+
+use std::collections::BTreeSet;
+
+use super::context::Run;
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::paths::shown;
+use crate::stack::LayerId;
+use crate::store::Note;
+
+pub struct Orphan {
+    note: Note,
+    pub warning: Diagnostic,
+}
+
+impl Run {
+    pub(super) fn orphans(&self) -> Vec<Orphan> {
+        let claimed: BTreeSet<_> =
+            self.stack.layers.iter().filter_map(|layer| Some(&layer.location()?.identity)).collect();
+        let mut orphans = Vec::new();
+        for (dir, note) in self.store.notes().filter(|(_, note)| self.stack.find(&note.layer).is_none()) {
+            let Some(state) = note
+                .state
+                .as_ref()
+                .filter(|state| !claimed.contains(&state.identity) && self.is_alive(state))
+            else {
+                continue;
+            };
+            let gone = if self.stack.disabled.contains(&note.layer) {
+                "is disabled"
+            } else {
+                "has left the manifest"
+            };
+            let retire = match note.layer.split_once(':') {
+                Some((family, key)) => format!("add {key:?} to the `removed` list of `{family}`"),
+                None => "put it back with `removed = true`".to_owned(),
+            };
+            let warning =
+                Diagnostic::warning(format!("`{}` was applied from this checkout, and {gone}", note.layer))
+                    .code("orphaned-layer")
+                    .note(format!("its resources still exist, in the state at {}", state.identity))
+                    .help(format!(
+                        "to destroy them, {retire} and apply; to keep them, delete {}",
+                        shown(dir.path())
+                    ));
+            orphans.push(Orphan { note, warning });
+        }
+        orphans.sort_by(|one, other| one.note.layer.cmp(&other.note.layer));
+        orphans
+    }
+
+    /// Refuses to destroy what an orphan stands on, after which it could not be destroyed itself.
+    pub(super) fn check_orphans(&self, going: impl Iterator<Item = LayerId>) -> Result<()> {
+        let going: BTreeSet<_> = going.map(|id| &self.stack[id].name).collect();
+        if going.is_empty() {
+            return Ok(());
+        }
+        let refuse = |Orphan { note, warning }| {
+            let upstream = note.upstreams.iter().find(|name| going.contains(name))?;
+            let error = Diagnostic::error(format!(
+                "cannot destroy `{upstream}`: `{}` depends on it, and still has resources",
+                note.layer
+            ));
+            Some(Diagnostic { help: warning.help, ..error.code("orphaned-layer") })
+        };
+        Error::unless_empty(self.orphans().into_iter().filter_map(refuse).collect())
+    }
+}

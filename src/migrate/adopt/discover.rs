@@ -81,13 +81,16 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// Whether a folder is a module, an example or a test's helper, with no sign of being run by itself.
 fn looks_like_a_module(root: &Root, top: &Path) -> bool {
-    let is_shelved = root
-        .dir
-        .strip_prefix(top)
-        .is_ok_and(|path| path.iter().any(|part| part == "modules" || part == "_modules"));
-    let has_been_run = root.dir.join("terraform.tfstate").exists() || !root.auto_files.is_empty();
-    is_shelved && root.backend.is_none() && root.module.of(Kind::Provider).next().is_none() && !has_been_run
+    let path = root.dir.strip_prefix(top).unwrap_or(&root.dir);
+    let is_under = |names: &[&str]| path.iter().any(|part| names.iter().any(|name| part == *name));
+    let has_settings = root.module.of(Kind::Provider).next().is_some() || !root.auto_files.is_empty();
+    let has_state =
+        ["terraform.tfstate", "terraform.tfstate.d"].iter().any(|name| root.dir.join(name).exists());
+    let is_aside =
+        is_under(&["examples", "fixtures", "tests"]) || (is_under(&["modules", "_modules"]) && !has_settings);
+    is_aside && root.backend.is_none() && !has_state
 }
 
 fn is_backend_file(path: &Path, root: &Path) -> bool {

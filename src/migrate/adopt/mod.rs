@@ -150,7 +150,7 @@ impl Estate {
         );
         section("Not settled:", each(&|draft| draft.unsettled.clone()));
         section(
-            "Taken for modules, though no root calls them:",
+            "Left out as modules, examples or tests:",
             passed_over.iter().map(|dir| shown(dir)).collect(),
         );
         lines.extend([

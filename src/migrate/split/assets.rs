@@ -136,7 +136,11 @@ impl<'a> Luggage<'a> {
         self.files.extend(paths.inside.iter().flat_map(|named| self.inventory.matching(named)));
         self.refusals.extend(paths.refusals);
         let inner = |text: &str| quote(text)[1..quote(text).len() - 1].to_owned();
-        let moved = paths.outside.iter().map(|it| (it.span.range.clone(), inner(&self.path_to(&it.target))));
+        let moved = paths
+            .outside
+            .iter()
+            .filter(|it| !it.is_guess)
+            .map(|it| (it.span.range.clone(), inner(&self.path_to(&it.target))));
         let name = self.inventory.dir.file_name().unwrap_or_default().to_string_lossy();
         let renamed = paths.folder_names.iter().map(|Span { file, range }| {
             let is_interpolated =
@@ -163,8 +167,11 @@ impl<'a> Luggage<'a> {
             is_inside &= folder.is_some() && from_module.is_empty();
             let names_root =
                 paths.folder_names.into_iter().filter(|span| !span.text().contains("path.module"));
-            let lost =
-                from_root.into_iter().filter(|it| it.target.exists()).map(|it| it.span).chain(names_root);
+            let lost = from_root
+                .into_iter()
+                .filter(|it| !it.is_guess && it.target.exists())
+                .map(|it| it.span)
+                .chain(names_root);
             self.refusals.extend(lost.map(|span| {
                 cannot_cut("a module depends on where the root's folder is, and each layer has another")
                     .at(&span, "this is relative to the root, not to the module")

@@ -27,7 +27,9 @@ pub fn place(monolith: &Monolith, flags: &[String]) -> Result<Placement> {
         names.push(if names[0] == REMAINDER { "rest" } else { REMAINDER }.to_owned());
         homes.extend(unnamed.iter().map(|&id| (id, Home { layer: 1, why: "is not named".to_owned() })));
     }
-    let groups = monolith.in_order(monolith.edges());
+    let guessed =
+        monolith.ids().flat_map(|id| monolith.items[id].providers.maybe.iter().map(move |&to| (id, to)));
+    let groups = monolith.in_order(monolith.edges().chain(guessed));
     let reached = reached(monolith, &groups, &homes);
     let order = order(names.len(), &homes, &reached);
     let position = |layer: usize| order.iter().position(|&it| it == layer).unwrap_or(0);
@@ -142,7 +144,8 @@ fn reached(
     let mut reached = vec![BTreeSet::new(); monolith.items.len()];
     for group in groups {
         let mut layers = BTreeSet::new();
-        for needed in group.iter().flat_map(|&id| monolith.items[id].needs()) {
+        let items = group.iter().map(|&id| &monolith.items[id]);
+        for needed in items.flat_map(|item| item.needs().chain(item.providers.maybe.iter().copied())) {
             match homes.get(&needed) {
                 Some(home) => layers.extend([home.layer]),
                 None => layers.extend(&reached[needed]),

@@ -95,9 +95,9 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
     monolith.items.iter().for_each(|item| paths.search_item(item));
     let place =
         |span: &Span| format!("{}:{}: {}", shown(&span.file.path), span.line_and_column().0, span.text());
-    let rewritten = paths.outside.iter().filter(|path| path.is_guess).map(|path| place(&path.span)).collect();
-    let message = "these lead to no file, but were taken for relative paths and rewritten";
-    warn("guessed-path", message, rewritten, "change back any that is not a path on this machine");
+    let doubtful = paths.outside.iter().filter(|path| path.is_guess).map(|path| place(&path.span)).collect();
+    let message = "these may not be paths from the root's folder, so they were left as written";
+    warn("guessed-path", message, doubtful, "mend any that is, since each layer has another folder");
 
     let exports = layout.exports.list.iter().zip(shapes);
     let unsure = exports.filter(|(_, shape)| shape.is_guess).map(|(export, shape)| {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::code::Code;
 use super::crossing::Export;
+use super::functions::{called, either, result_type};
 use super::monolith::{Kind, Role, address_in, cannot_cut, steps_within};
 use super::schema::{Schemas, sounds_secret};
 use super::shape::{Marks, Shape};
@@ -12,7 +13,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::shown;
 use crate::base::types::{Field, Type};
 use crate::base::value::Data;
-use crate::hcl::{Block, Body, Call, Expr, ExprKind, Reference, Step, StepKind};
+use crate::hcl::{Block, Body, Expr, ExprKind, Reference, Step, StepKind};
 
 /// A value that comes down a longer chain than this is guessed at, to spare the stack.
 const DEEPEST_CHAIN: usize = 300;
@@ -150,7 +151,15 @@ impl<'a> Inference<'a> {
         let parts: Vec<_> = expr.children().into_iter().map(|child| self.expression(scope, child)).collect();
         let is_guess = parts.iter().any(|part| part.is_guess);
         let all_marks = || parts.iter().map(|part| part.marks.clone()).fold(Marks::None, Marks::union);
-        let derived = |ty| Shape { ty, marks: Marks::all_if(all_marks().any()), is_guess };
+        // A set that is lost sight of would arrive as a list, and that is worth a warning.
+        let has_set = parts
+            .iter()
+            .any(|part| matches!(part.ty, Type::Set(_)) || matches!(part.at(None).ty, Type::Set(_)));
+        let derived = |ty| Shape {
+            is_guess: is_guess || (has_set && ty == Type::Any),
+            ty,
+            marks: Marks::all_if(all_marks().any()),
+        };
         match &expr.kind {
             ExprKind::Literal(Data::String(_)) | ExprKind::Template(_) => derived(Type::String),
             ExprKind::Literal(Data::Number(_)) | ExprKind::Negate(_) => derived(Type::Number),
@@ -169,6 +178,10 @@ impl<'a> Inference<'a> {
             }
             ExprKind::Traversal(_, steps) => follow(parts[0].clone(), steps),
             ExprKind::Call(call) => called(call, &parts).unwrap_or_else(|| derived(result_type(call))),
+            ExprKind::Conditional(..) => {
+                let results = parts.iter().skip(1).step_by(2).chain(parts.last());
+                derived(either(results.map(|part| &part.ty).collect()))
+            }
             _ => derived(Type::Any),
         }
     }
@@ -324,32 +337,4 @@ fn follow(mut shape: Shape, steps: &[Step]) -> Shape {
         }
     }
     shape
-}
-
-/// The functions whose result is not simply as sensitive as any part of an argument.
-fn called(call: &Call, arguments: &[Shape]) -> Option<Shape> {
-    let first = arguments.first()?.clone();
-    Some(match call.name.as_str() {
-        "sensitive" => Shape { marks: Marks::All, is_guess: false, ..first },
-        "nonsensitive" if first.marks == Marks::All => Shape::of(first.ty),
-        "length" | "keys" => Shape { marks: Marks::all_if(first.marks == Marks::All), ..Shape::default() },
-        "one" | "element" => first.at(None),
-        "try" if arguments[1..].iter().all(|other| !other.marks.any()) => Shape { ty: Type::Any, ..first },
-        "values" if first.marks != Marks::All => {
-            Shape { ty: Type::Any, marks: Marks::each(first.marks.at(None)), ..first }
-        }
-        _ => return None,
-    })
-}
-
-fn result_type(call: &Call) -> Type {
-    match call.name.as_str() {
-        "toset" | "setunion" | "setintersection" | "setsubtract" | "fileset" => Type::Set(Box::default()),
-        "tolist" | "distinct" | "range" => Type::List(Box::default()),
-        "split" | "sort" | "compact" | "formatlist" | "cidrsubnets" => Type::List(Box::new(Type::String)),
-        "tomap" => Type::Map(Box::default()),
-        "tonumber" => Type::Number,
-        "tostring" | "format" | "join" | "jsonencode" | "abspath" | "timestamp" | "uuid" => Type::String,
-        _ => Type::Any,
-    }
 }

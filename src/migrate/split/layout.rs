@@ -117,10 +117,12 @@ impl<'a> Layout<'a> {
     pub fn new(monolith: &'a Monolith<'a>, mut placement: Placement) -> Result<Self> {
         placement.place_addressed(monolith);
         placement.pin_volatile_locals(monolith);
-        let layers = placement.members(monolith).into_iter().zip(placement.names);
+        let members = placement.members(monolith);
+        let mut refusals = refuse_copies(monolith, &members);
+        let layers = members.into_iter().zip(placement.names);
         let layers = layers.map(|(members, name)| Layer { name, members, ..Layer::default() }).collect();
         let mut layout = Self { monolith, homes: placement.homes, layers, exports: Exports::new(monolith) };
-        let (mut refusals, mut edges) = (Vec::new(), BTreeMap::new());
+        let mut edges = BTreeMap::new();
         for layer in 0..layout.layers.len() {
             for (item, used, home) in layout.crossings(layer) {
                 edges.entry((layer, home)).or_insert((item, used));
@@ -187,4 +189,28 @@ impl<'a> Layout<'a> {
         });
         cycles.collect()
     }
+}
+
+/// Refuses a block whose copies would differ, and a module that may be left without its provider.
+fn refuse_copies(monolith: &Monolith, layers: &[BTreeSet<ItemId>]) -> Vec<Diagnostic> {
+    let holders = |id: ItemId| layers.iter().filter(move |members| members.contains(&id));
+    let generated = monolith.of_kind(Kind::Ephemeral).filter(|(id, item)| {
+        matches!(item.block.label(0).split('_').next(), Some("random" | "tls")) && holders(*id).count() > 1
+    });
+    let generated = generated.map(|(_, item)| {
+        cannot_cut(format!("`{}` would make another value in each layer that uses it", item.address))
+            .at(&item.span(), "")
+            .help("keep the blocks that use it in one layer")
+    });
+    let stranded = monolith.of_kind(Kind::Module).filter_map(|(id, item)| {
+        let missing = item.providers.maybe.difference(holders(id).next()?).next()?;
+        let refusal = cannot_cut(format!(
+            "`{}` may use a provider that is configured from a later layer",
+            item.address
+        ))
+        .at(&item.span(), "not downloaded, so its providers are not known")
+        .at(&monolith.items[*missing].span(), "this provider");
+        Some(refusal.help("run `init` in the root and split again, or put the module in a later layer"))
+    });
+    generated.chain(stranded).collect()
 }

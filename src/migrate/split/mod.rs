@@ -7,6 +7,7 @@ mod code;
 mod crossing;
 mod custom_resources;
 mod explain;
+mod functions;
 mod infer;
 mod layout;
 mod manifest;
@@ -94,7 +95,10 @@ impl Split<'_> {
             self.write_new(&tree)?;
         }
         self.announce(&shapes, &tree)?;
-        let has_state = self.root.backend.is_some() || self.request.dir.join("terraform.tfstate").exists();
+        let has_state = self.root.backend.is_some()
+            || ["terraform.tfstate", "terraform.tfstate.d"]
+                .iter()
+                .any(|name| self.request.dir.join(name).exists());
         report::print(&match has_state {
             true => "The layers have no state. If the root has been applied, add --move-state before you apply them.\n".to_owned(),
             false => format!("Next: stackctl -C {} plan\n", super::shell_word(&shown(into))),
@@ -128,10 +132,6 @@ impl Split<'_> {
         let rendered = rendered.collect::<Result<Vec<_>>>()?;
         let mut tree = Tree::default();
         *tree.text(FILE_NAME) = manifest::write(self, &rendered);
-        // Var files and local states that were kept out of git must stay out.
-        if let Some(ignored) = Some(self.request.dir.join(".gitignore")).filter(|path| path.is_file()) {
-            tree.copy(".gitignore", ignored);
-        }
         let mut named = Vec::new();
         for (layer, rendered) in self.layout.layers.iter().zip(rendered) {
             let files = rendered.tree.0.into_iter();

@@ -34,11 +34,22 @@ pub struct Outside {
     pub span: Span,
     pub target: PathBuf,
     pub starts_at_module: bool,
-    /// Whether nothing but its `../` says that it is a path.
+    /// Whether it may be no path here at all, and so is left as it was written.
     pub is_guess: bool,
 }
 
+/// What the place of a string says about a `../` in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Setting {
+    Unknown,
+    /// A path's argument, a file function, or a command that runs in the root's folder.
+    Here,
+    /// A command that runs in another folder, or on another machine.
+    Elsewhere,
+}
+
 pub struct Paths<'a> {
+    setting: Setting,
     root: &'a Path,
     module: &'a Path,
     pub inside: Vec<Inside>,
@@ -51,6 +62,7 @@ pub struct Paths<'a> {
 impl<'a> Paths<'a> {
     pub fn new(root: &'a Path, module: &'a Path) -> Self {
         Self {
+            setting: Setting::Unknown,
             root,
             module,
             inside: Vec::new(),
@@ -72,7 +84,23 @@ impl<'a> Paths<'a> {
         for attribute in &body.attributes {
             let name = attribute.name.as_str();
             if !matches!((kind, name), ("module", "source") | (_, "description" | "error_message")) {
+                let is_path = ["path", "file", "filename", "dir", "chart"]
+                    .iter()
+                    .any(|word| name.rsplit('_').next() == Some(word));
+                self.setting = match (kind, name) {
+                    ("provisioner", "command") | ("data", "program")
+                        if body.value("working_dir").is_none() =>
+                    {
+                        Setting::Here
+                    }
+                    ("provisioner", "command" | "inline" | "destination") | ("data", "program") => {
+                        Setting::Elsewhere
+                    }
+                    _ if is_path => Setting::Here,
+                    _ => Setting::Unknown,
+                };
                 self.search(file, &attribute.value);
+                self.setting = Setting::Unknown;
             }
         }
         for block in body.blocks.iter().filter(|block| block.kind != "terraform") {
@@ -99,6 +127,14 @@ impl<'a> Paths<'a> {
                     .iter()
                     .filter(|argument| !argument.as_str().is_some_and(|it| it.starts_with("..")));
                 computed.for_each(|argument| self.search(file, argument));
+            }
+            ExprKind::Call(call) if call.name.contains("file") || call.name == "abspath" => {
+                let outer = self.setting;
+                for (index, argument) in call.arguments.iter().enumerate() {
+                    self.setting = if index == 0 { Setting::Here } else { Setting::Unknown };
+                    self.search(file, argument);
+                }
+                self.setting = outer;
             }
             ExprKind::Literal(Data::String(_)) => self.string(file, expr, &[]),
             ExprKind::Template(parts) => self.string(file, expr, parts),
@@ -184,7 +220,10 @@ impl<'a> Paths<'a> {
             }
             None if anchored.is_some() || is_alone || target.exists() => {
                 let span = span(at..at + fixed.trim_end_matches('/').len());
-                let is_guess = anchored.is_none() && !target.exists();
+                let names_a_file = is_alone && path.contains(char::is_alphanumeric) && target.exists();
+                let is_guess = anchored.is_none()
+                    && self.setting != Setting::Here
+                    && !(self.setting == Setting::Unknown && names_a_file);
                 self.outside.push(Outside { span, target, starts_at_module, is_guess });
             }
             None => {}

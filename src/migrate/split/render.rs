@@ -18,8 +18,8 @@ use crate::base::types::Type;
 use crate::hcl::{Attribute, Block, File, Purpose, Syntax, quote, splice};
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
-/// Version managers look for these in the folder where an engine runs.
-const VERSION_FILES: [&str; 3] = [".terraform-version", ".opentofu-version", ".tool-versions"];
+/// Version managers and git look for these in the root's own folder.
+const TOOL_FILES: [&str; 4] = [".gitignore", ".terraform-version", ".opentofu-version", ".tool-tools"];
 
 pub struct Rendered {
     pub tree: Tree,
@@ -62,9 +62,8 @@ pub fn layer(split: &Split, layout: &Layout, layer: usize, shapes: &[Shape], dir
     renderer.lock_file();
     let (var_files, unset) = renderer.var_files();
     let Renderer { mut tree, luggage, relocation, .. } = renderer;
-    let versions =
-        VERSION_FILES.into_iter().map(PathBuf::from).filter(|it| split.inventory.files.contains(it));
-    luggage.files.into_iter().chain(versions).for_each(|path| tree.copy(&path, old_dir.join(&path)));
+    let tools = TOOL_FILES.into_iter().map(PathBuf::from).filter(|it| split.inventory.files.contains(it));
+    luggage.files.into_iter().chain(tools).for_each(|path| tree.copy(&path, old_dir.join(&path)));
     Error::unless_empty(luggage.refusals)?;
     Ok(Rendered { tree, backend: relocation.overrides, var_files, unset, named: luggage.named })
 }
@@ -261,7 +260,9 @@ impl Renderer<'_> {
                 Syntax::Json => text::keep_members(all, is_kept),
             });
             let name = origin.file_name().unwrap_or_default();
-            let path = origin.strip_prefix(dir).map_or_else(|_| Path::new("vars").join(name), Path::to_owned);
+            let path = origin
+                .strip_prefix(dir)
+                .map_or_else(|_| Path::new(&format!("vars{}", used.len() + 1)).join(name), Path::to_owned);
             let is_automatic =
                 path == Path::new(name) && crate::inspect::is_auto_var_file(&name.to_string_lossy());
             if is_automatic || given.contains(&origin) {

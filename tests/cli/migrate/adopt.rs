@@ -39,6 +39,7 @@ output "seen" { value = "${data.terraform_remote_state.net.outputs.cidr} ${var.z
         .layer("net/dns", r#"output "zone" { value = "example.com" }"#)
         .layer("modules/part", "")
         .layer("modules/spare", "")
+        .layer("app/tests/setup", "")
         .layer("net/.terraform/modules/downloaded", "");
     let before = code_in(&project.dir);
 

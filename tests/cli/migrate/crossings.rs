@@ -10,8 +10,8 @@ fn values_arrive_as_they_left() {
     on_both(|engine| {
         let project = root_on(
             engine,
-            r#"resource "terraform_data" "up_set" { input = toset(["x", "y"]) }
-resource "terraform_data" "up_hidden" { input = true ? toset(["z"]) : toset([]) }
+            r#"resource "terraform_data" "up_set" { input = true ? toset(["x", "y"]) : [] }
+resource "terraform_data" "up_hidden" { input = lookup({ a = toset(["z"]) }, "a") }
 resource "terraform_data" "up_null" {}
 resource "terraform_data" "up_none" { count = 0 }
 resource "terraform_data" "up_counted" {

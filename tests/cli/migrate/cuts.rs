@@ -207,3 +207,29 @@ fn an_ephemeral_output_cannot_cross() {
         .layer("old/a", "output \"token\" {\n  value = \"t\"\n  ephemeral = true\n}");
     refused(&project, &[], "old/main.tf:2").says("is ephemeral");
 }
+
+#[test]
+fn a_generated_ephemeral_value_is_not_made_twice() {
+    let project = root(
+        r#"ephemeral "random_password" "p" { length = 9 }
+resource "aws_db_instance" "a" { password_wo = ephemeral.random_password.p.result }
+resource "aws_secretsmanager_secret_version" "b" { secret_string_wo = ephemeral.random_password.p.result }
+"#,
+    );
+    refused(&project, &["first=*.a"], "old/main.tf:1").says("another value in each layer");
+}
+
+#[test]
+fn a_module_that_is_not_downloaded_is_never_left_without_a_provider() {
+    let text = r#"provider "kubernetes" { host = terraform_data.cluster.output }
+module "addons" { source = "example/addons/aws" }
+resource "terraform_data" "net" {}
+resource "terraform_data" "cluster" { input = terraform_data.net.id }
+"#;
+    let project = root(text);
+    refused(&project, &["first=module.addons,*.net"], "old/main.tf:2").says("configured from a later layer");
+
+    split_well(&project, &["addons=module.addons"]);
+    assert_eq!(layers(&project), "main addons ");
+    assert_has(&project, "new/addons/main.tf", &["provider \"kubernetes\""]);
+}

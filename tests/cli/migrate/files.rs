@@ -225,7 +225,7 @@ fn text_that_only_looks_like_a_path_is_kept_or_pointed_out() {
 resource "local_file" "up" { filename = "${local.out}/a.txt" }
 resource "local_file" "down" { filename = "${local.out}/b.txt" }
 resource "terraform_data" "text" { input = [split("..", "1..2"), { key = "net/terraform.tfstate" }] }
-resource "terraform_data" "path" { input = "../absent" }
+resource "terraform_data" "path" { input = ["../absent", "cd .. && ls", fileexists("../absent")] }
 "#,
     )
     .file("old/net/terraform.tfstate", "");
@@ -235,6 +235,9 @@ resource "terraform_data" "path" { input = "../absent" }
     assert_has(
         &project,
         "new/main/main.tf",
-        &[r#"[split("..", "1..2"), { key = "net/terraform.tfstate" }]"#, "\"../../absent\""],
+        &[
+            r#"[split("..", "1..2"), { key = "net/terraform.tfstate" }]"#,
+            r#"["../absent", "cd .. && ls", fileexists("../../absent")]"#,
+        ],
     );
 }

@@ -221,3 +221,16 @@ fn a_workspace_on_s3_moves_with_its_backend_and_var_files() {
     assert_eq!(before, state("app-up").into_iter().chain(state("app-down")).collect());
     assert_empty_plan(&project);
 }
+
+#[test]
+fn a_block_that_the_user_has_moved_takes_its_state_along_and_what_stays_is_said() {
+    let project = root(PAIR).file("old/c.tf", "resource \"terraform_data\" \"c\" {}");
+    apply_old(&project);
+    project.write("old/terraform.tfstate.d/prod/terraform.tfstate", project.read("old/terraform.tfstate"));
+    split(&project, LAYERS).code(0);
+    std::fs::rename(project.path("new/up/c.tf"), project.path("new/down/c.tf")).unwrap();
+
+    move_state(&project, LAYERS).code(0).says("other workspaces").says("note: prod").says("will go stale");
+
+    assert_eq!(project.resources("new/down"), ["terraform_data.b", "terraform_data.c"]);
+}

@@ -85,6 +85,7 @@ impl Move<'_> {
             .into());
         }
         let backup = before.save(&self.backups, "root")?;
+        let left = what_stays(&before, old.other_workspaces().await);
         self.write_code(&old).await?;
         let stack = self.stack()?;
         let pieces = pieces::cut(self, &stack, &before).await?;
@@ -108,6 +109,7 @@ impl Move<'_> {
                 .help("apply neither the root nor the stack, and run the same command again");
             Error([error.0, vec![unfinished]].concat())
         })?;
+        report::print_diagnostics(&left);
         let moved = count(before.state.objects.len(), "resource");
         report::print(&format!("\nMoved {moved}. {}", self.way_back(&backup)))?;
         Ok(0)
@@ -126,7 +128,9 @@ impl Move<'_> {
         }
         let shapes = old.observe(&inferred.unwrap_or_default()).await?;
         let tree = split.tree(&shapes)?;
-        if into.join(FILE_NAME).exists() {
+        // The manifest is written last, so once it is there, a file that is missing was taken away.
+        let was_written = into.join(FILE_NAME).exists();
+        if was_written {
             let manifest = Manifest::load(Some(&into.join(FILE_NAME)))?;
             let has = |name: &String| manifest.layers.iter().any(|(layer, _)| layer == name);
             if let Some(layer) = split.layout.layers.iter().find(|layer| !has(&layer.name)) {
@@ -137,10 +141,13 @@ impl Move<'_> {
             }
         }
         let mut kept = Vec::new();
-        for (path, entry) in tree.0.iter().filter(|(path, entry)| !entry.is_at(&into.join(path))) {
+        let mut differing: Vec<_> =
+            tree.0.iter().filter(|(path, entry)| !entry.is_at(&into.join(path))).collect();
+        differing.sort_by_key(|(path, _)| *path == Path::new(FILE_NAME));
+        for (path, entry) in differing {
             let target = into.join(path);
             let is_untouched = earlier.iter().filter_map(|tree| tree.0.get(path)).any(|it| it.is_at(&target));
-            if is_untouched || !target.exists() {
+            if is_untouched || !was_written {
                 entry.write(&target)?
             } else {
                 kept.push(path.display().to_string())
@@ -274,7 +281,7 @@ impl Move<'_> {
             workspace.map(|name| format!("TF_WORKSPACE={} ", shell_word(name))).unwrap_or_default();
         let (dir, backup) = (shell_word(&shown(&request.dir)), shell_word(&backup.display().to_string()));
         format!(
-            "The old root now refuses to plan.\n\
+            "The old root now refuses to plan on this state. Keep a copy of the backup outside .stackctl.\n\
              To go back, before the stack has changed anything, run this and stop using the stack (do not destroy it):\n  \
              {workspace}{} -chdir={dir} state push -force {backup}\n",
             self.runner.engine.command_name(),
@@ -286,4 +293,25 @@ impl Move<'_> {
             report::note(&format!("{text}\n"));
         }
     }
+}
+
+/// Warnings of what the old root still has once its resources have moved.
+fn what_stays(before: &Snapshot, workspaces: Vec<String>) -> Vec<Diagnostic> {
+    let outputs = before.state.outputs.keys().cloned().collect();
+    let warnings = [
+        (
+            outputs,
+            "the old state keeps these outputs, and they will go stale",
+            "point what reads them at the layers' states",
+        ),
+        (
+            workspaces,
+            "the old root has other workspaces, which were not moved",
+            "split each that is in use, with `--workspace`",
+        ),
+    ];
+    let warnings = warnings.into_iter().filter(|(names, ..)| !names.is_empty());
+    warnings
+        .map(|(names, message, help)| Diagnostic::warning(message).note(listed(names)).help(help))
+        .collect()
 }

@@ -56,6 +56,15 @@ impl<'a> OldRoot<'a> {
         Snapshot::pull(&self.session(), self.moving.runner).await
     }
 
+    /// None on a backend that has no workspaces. `default` is always listed, so it tells nothing.
+    pub async fn other_workspaces(&self) -> Vec<String> {
+        let printed =
+            self.session().document(vec!["workspace".into(), "list".into()]).await.unwrap_or_default();
+        let printed = String::from_utf8_lossy(&printed);
+        let names = printed.lines().filter_map(|line| line.strip_prefix("  ")).map(str::trim);
+        names.filter(|name| !["", "default"].contains(name)).map(str::to_owned).collect()
+    }
+
     /// The exact type and marks of each export, from a plan that is never applied.
     pub async fn observe(&self, inferred: &[Shape]) -> Result<Vec<Shape>> {
         let exports = &self.moving.split.layout.exports.list;

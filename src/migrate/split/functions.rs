@@ -1,0 +1,46 @@
+//! What the engines' functions do to a value's type and marks.
+
+use super::shape::{Marks, Shape};
+use crate::base::types::Type;
+use crate::hcl::Call;
+
+/// The functions whose result is not simply as sensitive as any part of an argument.
+pub fn called(call: &Call, arguments: &[Shape]) -> Option<Shape> {
+    let first = arguments.first()?.clone();
+    Some(match call.name.as_str() {
+        "sensitive" => Shape { marks: Marks::All, is_guess: false, ..first },
+        "nonsensitive" if first.marks == Marks::All => Shape::of(first.ty),
+        "length" | "keys" => Shape { marks: Marks::all_if(first.marks == Marks::All), ..Shape::default() },
+        "one" | "element" => first.at(None),
+        "try" if arguments[1..].iter().all(|other| !other.marks.any()) => {
+            Shape { ty: either(arguments.iter().map(|it| &it.ty).collect()), ..first }
+        }
+        "values" if first.marks != Marks::All => {
+            Shape { ty: Type::Any, marks: Marks::each(first.marks.at(None)), ..first }
+        }
+        _ => return None,
+    })
+}
+
+/// The type of a value that is one of several. An empty list gives way to the others.
+pub fn either(mut types: Vec<&Type>) -> Type {
+    types.retain(|ty| **ty != Type::Tuple(Vec::new()));
+    types.dedup();
+    match types[..] {
+        [only] => only.clone(),
+        [_, ..] if types.iter().all(|ty| matches!(ty, Type::Set(_))) => Type::Set(Box::default()),
+        _ => Type::Any,
+    }
+}
+
+pub fn result_type(call: &Call) -> Type {
+    match call.name.as_str() {
+        "toset" | "setunion" | "setintersection" | "setsubtract" | "fileset" => Type::Set(Box::default()),
+        "tolist" | "distinct" | "range" => Type::List(Box::default()),
+        "split" | "sort" | "compact" | "formatlist" | "cidrsubnets" => Type::List(Box::new(Type::String)),
+        "tomap" => Type::Map(Box::default()),
+        "tonumber" => Type::Number,
+        "tostring" | "format" | "join" | "jsonencode" | "abspath" | "timestamp" | "uuid" => Type::String,
+        _ => Type::Any,
+    }
+}

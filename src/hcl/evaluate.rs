@@ -1,6 +1,7 @@
 //! Works out as much of a value as the source alone tells. Whatever it cannot is unknown: that is
 //! never an error, and never a guess.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use super::functions;
@@ -9,7 +10,38 @@ use crate::base::types::Type;
 use crate::base::value::Data;
 
 /// Gives the value of `root.name`, such as `var.region` or `path.module`.
-pub type Scope<'a> = &'a dyn Fn(&str, &str) -> Data;
+type Lookup<'a> = &'a dyn Fn(&str, &str) -> Data;
+
+/// The weight of all that references and calls may give to one expression.
+const MOST_GIVEN: usize = 4 << 20;
+
+/// References and calls multiply what is written, so what they give is counted.
+struct Evaluation<'a> {
+    lookup: Lookup<'a>,
+    given: Cell<usize>,
+}
+
+type Scope<'a> = &'a Evaluation<'a>;
+
+impl Evaluation<'_> {
+    fn counted(&self, make: impl FnOnce() -> Option<Data>) -> Option<Data> {
+        let data = (self.given.get() <= MOST_GIVEN).then(make)??;
+        self.given.update(|given| given + weight(&data));
+        Some(data)
+    }
+}
+
+/// Bytes of text, and a few more for each value.
+pub fn weight(data: &Data) -> usize {
+    const NODE: usize = 8;
+    NODE + match data {
+        Data::String(text) => text.len(),
+        Data::Number(number) => number.as_str().len(),
+        Data::List(items) => items.iter().map(weight).sum(),
+        Data::Map(entries) => entries.iter().map(|(key, item)| key.len() + weight(item)).sum(),
+        _ => 0,
+    }
+}
 
 pub fn unknown() -> Data {
     Data::Unknown { ty: Type::Any, not_null: false }
@@ -21,7 +53,11 @@ impl Expr {
         self.evaluate(&|_, _| unknown())
     }
 
-    pub fn evaluate(&self, scope: Scope) -> Data {
+    pub fn evaluate(&self, lookup: Lookup) -> Data {
+        self.or_unknown(&Evaluation { lookup, given: Cell::new(0) })
+    }
+
+    fn or_unknown(&self, scope: Scope) -> Data {
         self.value(scope).unwrap_or_else(unknown)
     }
 
@@ -33,23 +69,25 @@ impl Expr {
                 parts.iter().map(|part| part.value(scope)?.to_text()).collect::<Option<_>>().map(Data::String)
             }
             ExprKind::Tuple(items) => {
-                Some(Data::List(items.iter().map(|item| item.evaluate(scope)).collect()))
+                Some(Data::List(items.iter().map(|item| item.or_unknown(scope)).collect()))
             }
             ExprKind::Object(entries) => {
                 let mut map = BTreeMap::new();
                 for (key, value) in entries {
-                    map.insert(key.value(scope)?.to_text()?, value.evaluate(scope));
+                    map.insert(key.value(scope)?.to_text()?, value.or_unknown(scope));
                 }
                 Some(Data::Map(map))
             }
             ExprKind::Traversal(base, steps) => match (&base.kind, &steps[..]) {
-                (ExprKind::Name(root), [first, rest @ ..]) => follow(scope(root, first.name()?), rest, scope),
+                (ExprKind::Name(root), [first, rest @ ..]) => {
+                    follow(scope.counted(|| Some((scope.lookup)(root, first.name()?)))?, rest, scope)
+                }
                 _ => follow(base.value(scope)?, steps, scope),
             },
-            ExprKind::Call(call) if !call.expands => functions::call(
-                &call.name,
-                call.arguments.iter().map(|argument| argument.evaluate(scope)).collect(),
-            ),
+            ExprKind::Call(call) if !call.expands => {
+                let arguments = call.arguments.iter().map(|argument| argument.or_unknown(scope)).collect();
+                scope.counted(|| functions::call(&call.name, arguments))
+            }
             ExprKind::Parentheses(inner) => inner.value(scope),
             ExprKind::Negate(inner) => {
                 let digits = inner.value(scope)?.to_text()?;
@@ -116,7 +154,11 @@ fn operate(operands: &[Expr], operators: &[Operator], scope: Scope) -> Option<Da
                 // Collections are equal only if their types are, which `Data` does not tell.
                 (Data::List(_) | Data::Map(_), Data::List(_) | Data::Map(_)) => return None,
                 (Data::Unknown { .. }, _) | (_, Data::Unknown { .. }) => return None,
-                (left, right) => left == right,
+                (Data::Null, other) | (other, Data::Null) => other == Data::Null,
+                (Data::String(left), Data::String(right)) => left == right,
+                (Data::Bool(left), Data::Bool(right)) => left == right,
+                // The engine may have converted one side, as it does a conditional's arms.
+                _ => return None,
             };
             Some(Data::Bool(equal == (*operator == Operator::Equal)))
         }

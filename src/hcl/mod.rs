@@ -19,8 +19,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use evaluate::{Scope, unknown};
-pub use tree::{Attribute, Block, Body, Call, Expr, ExprKind, For, Operator, Step, StepKind};
+pub use evaluate::{unknown, weight};
+pub use tree::{Attribute, Block, Body, Call, Expr, ExprKind, Step, StepKind};
 pub use walk::Reference;
 pub use write::{is_identifier, literal, quote, splice, type_constraint};
 
@@ -161,5 +161,5 @@ impl File {
 pub fn unreadable(path: &Path, why: &str) -> Diagnostic {
     Diagnostic::warning(format!("cannot read `{}`: {why}", shown(path)))
         .code("unreadable-file")
-        .help("if the engine accepts it, nothing need change; the checks that need this file are off")
+        .help("the engine may accept it all the same, but the checks that need this file are off")
 }

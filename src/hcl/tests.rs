@@ -70,6 +70,15 @@ fn evaluates_as_the_engines_do() {
 }
 
 #[test]
+fn a_value_that_references_multiply_is_unknown() {
+    let lookup = |_: &str, _: &str| Data::String("x".repeat(60_000));
+    let value = |text: String| expression(&text).body.attributes[0].value.evaluate(&lookup);
+    assert_eq!(value(format!("\"{}\"", "${local.a}".repeat(2))), Data::String("x".repeat(120_000)));
+    assert_eq!(value(format!("\"{}\"", "${local.a}".repeat(1_000))), unknown());
+    assert!(weight(&value(format!("[{}]", "local.a,".repeat(1_000)))) < 5 << 20);
+}
+
+#[test]
 fn a_block_takes_the_comments_that_touch_it() {
     let file = parse("a.tf", "\u{feff}# title\r\n\r\n# one\r\n// two\r\na \"b\" c {\r\n} # end\r\nd {}\r\n")
         .unwrap();

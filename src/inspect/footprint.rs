@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use path_clean::PathClean;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use super::module::{Listing, is_configuration};
 use super::named_files::Named;
 use super::var_files::is_auto_var_file;
-use super::{Flavor, Root};
+use super::{Flavor, Root, glob};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::shown;
 use crate::base::value::Data;
@@ -131,8 +131,7 @@ impl Footprint {
         let named = self.files.iter().filter(|(key, _)| !is_state(key));
         source.files = named.filter_map(|(key, path)| Some((key.clone(), digest_of(path)?))).collect();
         for (base, glob) in &self.globs {
-            let pattern = glob.glob().glob();
-            let depth = if pattern.contains("**") { usize::MAX } else { pattern.split('/').count() };
+            let depth = glob::depth(glob);
             let walk = WalkDir::new(base).min_depth(1).max_depth(depth).follow_links(true).into_iter();
             for entry in walk.filter_entry(|entry| !self.is_foreign(entry.path())).flatten() {
                 let path = entry.path();
@@ -187,14 +186,13 @@ fn is_written_by_a_run(path: &Path) -> bool {
 /// A glob as the folder that its plain part names, and a matcher for what is below. A pattern that
 /// names a folder takes all that is in it.
 fn rooted(base: &Path, pattern: &str) -> Result<(PathBuf, GlobMatcher), globset::Error> {
-    let plain = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
-    let (dir, rest) = if plain == pattern && base.join(pattern).is_dir() {
-        (pattern, "**")
-    } else {
-        pattern.split_at(plain.rfind('/').map_or(0, |slash| slash + 1))
+    let (dir, rest) = match glob::split(pattern) {
+        Some(parts) => parts,
+        None if base.join(pattern).is_dir() => (pattern, "**"),
+        None => pattern.split_at(pattern.rfind('/').map_or(0, |slash| slash + 1)),
     };
     let dir = base.join(dir);
-    let glob = GlobBuilder::new(rest).literal_separator(true).build()?.compile_matcher();
+    let glob = glob::matcher(rest)?;
     Ok((dir.canonicalize().unwrap_or_else(|_| dir.clean()), glob))
 }
 

@@ -5,7 +5,7 @@ use super::module::Module;
 use crate::base::diagnostic::Span;
 use crate::base::types::Type;
 use crate::base::value::Data;
-use crate::hcl::{Expr, ExprKind};
+use crate::hcl::{Expr, ExprKind, unknown};
 
 #[derive(Clone, Debug)]
 pub struct Variable {
@@ -29,6 +29,32 @@ impl Variable {
             nullable: flag(item, "nullable").unwrap_or(true),
         }
     }
+}
+
+/// A value as a variable of this type holds it: the text "true" becomes a bool, and so on.
+pub(super) fn as_declared(data: Data, ty: &Type) -> Data {
+    let converted = match (data, ty) {
+        (data @ (Data::Null | Data::Unknown { .. }), _) | (data, Type::Any) => Some(data),
+        (Data::List(items), _) => Some(Data::List(
+            items
+                .into_iter()
+                .enumerate()
+                .map(|(index, item)| as_declared(item, &ty.at_index(index)))
+                .collect(),
+        )),
+        (Data::Map(entries), _) => {
+            let entry = |(key, item): (String, Data)| {
+                let item = as_declared(item, &ty.at_key(&key));
+                (key, item)
+            };
+            Some(Data::Map(entries.into_iter().map(entry).collect()))
+        }
+        (data, Type::String) => data.to_text().map(Data::String),
+        (data, Type::Number) => data.to_text().and_then(|text| text.parse().ok()).map(Data::Number),
+        (data, Type::Bool) => data.to_text().and_then(|text| text.parse().ok()).map(Data::Bool),
+        _ => None,
+    };
+    converted.unwrap_or_else(unknown)
 }
 
 #[derive(Clone, Debug)]

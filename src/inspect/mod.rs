@@ -2,6 +2,7 @@
 
 mod backend;
 mod footprint;
+pub mod glob;
 mod init;
 mod interface;
 mod item;
@@ -9,6 +10,7 @@ mod module;
 mod named_files;
 mod remote;
 mod scope;
+mod skim;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -18,11 +20,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use backend::Backend;
+use backend::Backend;
 pub use footprint::{Footprint, Source};
 pub use interface::{MayBeNull, Output, Variable};
-pub use item::{Item, Kind, Part, address_of};
-pub use module::{Module, Use, is_configuration};
+pub use item::{Item, Kind, address_of};
+pub use module::{Module, is_configuration};
 pub use named_files::FILE_FUNCTIONS;
 pub use remote::{RemoteState, RemoteTarget};
 pub use tree::{ModuleTree, Node};

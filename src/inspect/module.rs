@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use super::Flavor;
 use super::footprint::digest_of;
-use super::item::{Item, Kind, Part, address_of};
+use super::item::{Item, Kind, Part};
+use super::skim::Skimmed;
 use super::var_files::is_auto_var_file;
-use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::Diagnostic;
 use crate::hcl::{File, Purpose};
 
 #[derive(Debug, Default)]
@@ -21,18 +22,12 @@ pub struct Module {
     pub items: Vec<Item>,
     /// A warning for each file that is missing from `files`.
     pub unreadable: Vec<Diagnostic>,
+    /// What each of those seems to declare.
+    pub skimmed: Vec<Skimmed>,
     pub(super) unreadable_digests: Vec<String>,
     /// Weakest first.
     pub(super) auto_files: Vec<PathBuf>,
     by_address: HashMap<String, usize>,
-}
-
-/// A reference to an item of the same module.
-#[derive(Clone, Debug)]
-pub struct Use {
-    /// An index into `items`.
-    pub item: usize,
-    pub span: Span,
 }
 
 impl Module {
@@ -48,6 +43,7 @@ impl Module {
                 Ok(file) => module.add(Arc::new(file)),
                 Err(warning) => {
                     module.unreadable.push(warning);
+                    module.skimmed.push(Skimmed::read(&path));
                     module.unreadable_digests.extend(digest_of(&path));
                 }
             }
@@ -90,14 +86,6 @@ impl Module {
 
     pub fn item(&self, address: &str) -> Option<&Item> {
         self.index_of(address).map(|index| &self.items[index])
-    }
-
-    /// The edges of the reference graph that leave `item`: one for each reference, `depends_on` too.
-    pub fn uses(&self, item: &Item) -> Vec<Use> {
-        let uses = item.references().into_iter().filter_map(|(file, reference)| {
-            Some(Use { item: self.index_of(&address_of(&reference)?.0)?, span: file.span(&reference.range) })
-        });
-        uses.collect()
     }
 }
 

@@ -3,9 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
+use super::interface::as_declared;
 use super::tree::ModuleTree;
 use crate::base::value::Data;
-use crate::hcl::{Expr, unknown};
+use crate::hcl::{Expr, unknown, weight};
 
 /// These bound the stack and the memory that locals built from locals can take.
 const LONGEST_CHAIN: usize = 24;
@@ -69,28 +70,31 @@ impl<'a> Evaluator<'a> {
         if let Some(known) = self.known.borrow().get(&key) {
             return known.clone();
         }
-        let Some((node, expr)) = self.definition(node, &key.1).filter(|_| self.chain.get() < LONGEST_CHAIN)
+        let Some((home, expr)) = self.definition(node, &key.1).filter(|_| self.chain.get() < LONGEST_CHAIN)
         else {
             return unknown();
         };
         // Unknown while it is worked out, which ends a cycle.
         self.known.borrow_mut().insert(key.clone(), unknown());
         self.chain.update(|length| length + 1);
-        let value = self.evaluate(node, expr);
+        let mut value = self.evaluate(home, expr);
         self.chain.update(|length| length - 1);
-        let value = if weight(&value, 0) > HEAVIEST_VALUE { unknown() } else { value };
+        if weight(&value) > HEAVIEST_VALUE || depth(&value) > DEEPEST_VALUE {
+            value = unknown();
+        }
+        if let Some(module) = self.tree.nodes[node].module.as_ref().filter(|_| key.1.starts_with("var.")) {
+            let ty = module.item(&key.1).and_then(|variable| variable.value("type")?.to_type());
+            value = as_declared(value, &ty.unwrap_or_default());
+        }
         self.known.borrow_mut().insert(key, value.clone());
         value
     }
 }
 
-fn weight(data: &Data, depth: usize) -> usize {
-    const NODE: usize = 8;
-    NODE + match data {
-        _ if depth > DEEPEST_VALUE => HEAVIEST_VALUE,
-        Data::String(text) => text.len(),
-        Data::List(items) => items.iter().map(|item| weight(item, depth + 1)).sum(),
-        Data::Map(entries) => entries.iter().map(|(key, item)| key.len() + weight(item, depth + 1)).sum(),
+fn depth(data: &Data) -> usize {
+    match data {
+        Data::List(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Data::Map(entries) => 1 + entries.values().map(depth).max().unwrap_or(0),
         _ => 0,
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Root;
+use super::interface::as_declared;
 use super::item::Kind;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::value::Data;
@@ -74,6 +75,13 @@ impl Root {
             values.extend(file.values.clone());
         }
         values.extend(inputs.clone());
-        values
+        let typed = |(name, value): (String, Data)| {
+            let value = match self.variables.get(&name).and_then(|variable| variable.ty.as_ref()) {
+                Some(ty) => as_declared(value, ty),
+                None => value,
+            };
+            (name, value)
+        };
+        values.into_iter().map(typed).collect()
     }
 }

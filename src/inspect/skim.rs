@@ -1,0 +1,60 @@
+//! The names that a file seems to declare, where it cannot be parsed. A comment or a string can
+//! mislead this, so the names serve to raise the alarm and never to pass a value.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use crate::hcl::Syntax;
+
+const MOST_BYTES: u64 = 32 << 20;
+
+#[derive(Debug, Default)]
+pub struct Skimmed {
+    pub path: PathBuf,
+    pub variables: BTreeSet<String>,
+    pub outputs: BTreeSet<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct JsonBlocks {
+    variable: Json,
+    output: Json,
+}
+
+impl Skimmed {
+    pub(super) fn read(path: &Path) -> Self {
+        static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?m)^\x{feff}?[ \t]*(variable|output)[ \t"]+([\w-]+)"?[ \t]*[{/]"#)
+                .expect("a valid pattern")
+        });
+        let mut skimmed = Self { path: path.to_owned(), ..Self::default() };
+        let mut bytes = Vec::new();
+        if std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut bytes)).is_err() {
+            return skimmed;
+        }
+        if Syntax::of(path) == Syntax::Json {
+            let blocks: JsonBlocks = serde_json::from_slice(&bytes).unwrap_or_default();
+            return Self { variables: labels(&blocks.variable), outputs: labels(&blocks.output), ..skimmed };
+        }
+        for header in HEADER.captures_iter(&bytes) {
+            let names = if header[1] == *b"output" { &mut skimmed.outputs } else { &mut skimmed.variables };
+            names.insert(String::from_utf8_lossy(&header[2]).into_owned());
+        }
+        skimmed
+    }
+}
+
+fn labels(blocks: &Json) -> BTreeSet<String> {
+    match blocks {
+        Json::Object(by_label) => by_label.keys().cloned().collect(),
+        Json::Array(groups) => groups.iter().flat_map(labels).collect(),
+        _ => BTreeSet::new(),
+    }
+}

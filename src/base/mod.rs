@@ -6,5 +6,6 @@ pub mod mask;
 pub mod paths;
 pub mod private;
 pub mod process;
+pub mod secret_names;
 pub mod types;
 pub mod value;

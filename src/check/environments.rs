@@ -9,7 +9,7 @@ pub struct Sample {
     pub name: Option<String>,
     /// What messages call it: the pattern, for a made-up name.
     pub label: Option<String>,
-    /// A pattern's second name, built only to see whether it takes the same states as the first.
+    /// A pattern's second name, built to see which states and findings depend on the name.
     pub is_second: bool,
 }
 

@@ -1,6 +1,6 @@
 //! Keeps each finding once, however many instances and environments share it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::environments::Sample;
@@ -25,9 +25,7 @@ impl Findings {
     }
 
     fn keep(&mut self, finding: Diagnostic) -> &mut Vec<String> {
-        let place =
-            finding.labels.first().map(|label| (label.span.file.path.clone(), label.span.range.start));
-        &mut self.0.entry((place, finding.message.clone())).or_insert((finding, Vec::new())).1
+        &mut self.0.entry(identity(&finding)).or_insert((finding, Vec::new())).1
     }
 
     /// A finding that holds in only some of the `checked` environments says which.
@@ -45,6 +43,17 @@ impl Findings {
         };
         self.0.into_values().map(placed).collect()
     }
+}
+
+fn identity(finding: &Diagnostic) -> Identity {
+    let place = finding.labels.first().map(|label| (label.span.file.path.clone(), label.span.range.start));
+    (place, finding.message.clone())
+}
+
+pub fn in_both(mut first: Vec<Diagnostic>, second: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let second: BTreeSet<_> = second.iter().map(identity).collect();
+    first.retain(|finding| second.contains(&identity(finding)));
+    first
 }
 
 /// "a, b and c", cut short when long.

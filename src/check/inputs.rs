@@ -71,7 +71,7 @@ impl<'a> Checker<'a> {
     fn may_be_set_during_a_run(&self, id: LayerId) -> bool {
         let layer = &self.stack[id];
         layer.env_command.is_some()
-            || layer.hooks.keys().any(|point| *point <= HookPoint::BeforePlan)
+            || layer.writing_hook().is_some()
             || layer.edges.iter().any(|edge| self.stack[edge.to].hooks.contains_key(&HookPoint::AfterApply))
     }
 

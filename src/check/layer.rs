@@ -7,11 +7,9 @@ use std::sync::Arc;
 use super::providers;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::base::paths::shown;
+use crate::gate;
 use crate::inspect::{Flavor, Root, VarFile};
-use crate::stack::{HookPoint, Layer, LayerId, Stack};
-
-/// Each suggestion looks at every name.
-const MOST_SUGGESTIONS: usize = 200;
+use crate::stack::{Layer, LayerId, Stack, Suggestions};
 
 pub struct Checker<'a> {
     pub stack: &'a Stack,
@@ -20,13 +18,13 @@ pub struct Checker<'a> {
     /// Pairs of a layer and one that it is known to come after.
     pub ordered: HashSet<(LayerId, LayerId)>,
     roots_seen: HashSet<(*const Root, bool)>,
-    suggestions: usize,
+    suggestions: Suggestions,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(stack: &'a Stack) -> Self {
         let (found, var_files, ordered, roots_seen) = Default::default();
-        Self { stack, found, var_files, ordered, roots_seen, suggestions: 0 }
+        Self { stack, found, var_files, ordered, roots_seen, suggestions: Suggestions::default() }
     }
 
     pub fn check(mut self, layers: &[LayerId]) -> Vec<Diagnostic> {
@@ -34,25 +32,26 @@ impl<'a> Checker<'a> {
             let layer = &self.stack[id];
             self.outputs_exist(layer);
             self.arguments_hold_no_secret(layer);
+            self.found.extend(layer.gates.iter().flat_map(gate::mistakes));
             if layer.has_folder() && self.has_configuration(layer) {
                 self.root(layer);
                 self.backend(layer);
                 self.inputs(id);
                 self.inputs_from(layer);
+                self.unsure_wires(layer);
                 self.remote_reads(id);
             }
         }
         self.found
     }
 
-    pub fn may_suggest(&mut self) -> bool {
-        self.suggestions += 1;
-        self.suggestions <= MOST_SUGGESTIONS
+    pub fn may_suggest(&self) -> bool {
+        self.suggestions.take_one()
     }
 
     /// For an error that `layer`'s root lacks something, which a hook may yet write.
     pub fn lacks(&mut self, layer: &Layer, error: Diagnostic) {
-        self.found.push(match layer.hooks.keys().find(|point| **point <= HookPoint::BeforePlan) {
+        self.found.push(match layer.writing_hook() {
             Some(point) => Diagnostic { severity: Severity::Warning, ..error }.note(format!(
                 "only a warning, since the `{}` hook of `{}` may write it",
                 point.name(),

@@ -14,7 +14,7 @@ enum State {
         identity: String,
     },
     /// An unset `${env.X}` hides the name, but one root with settings spelt alike has one state.
-    Spelt(Vec<Option<String>>),
+    Spelt(Vec<String>),
 }
 
 struct Claim {
@@ -59,11 +59,7 @@ fn state_of(layer: &Layer) -> Option<State> {
     }
     let problems = layer.settings().err()?.0;
     let only_unset = !problems.is_empty() && problems.iter().all(|found| found.code == Some("unset-env"));
-    (only_unset && layer.env_command.is_none()).then(|| {
-        let mut spelt = layer.fingerprint();
-        let keys = ["path", "backend", "backend_files", "workspace", "env"];
-        State::Spelt(keys.map(|key| spelt.remove(key)).into())
-    })
+    (only_unset && layer.env_command.is_none()).then(|| layer.state_as_spelt())?.map(State::Spelt)
 }
 
 /// Only the layers' headers are quoted: a `backend` line may hold a password.

@@ -77,11 +77,4 @@ impl Select {
             with_downstream: self.with_downstream,
         })
     }
-
-    pub fn is_all(&self) -> bool {
-        self.layers.is_empty()
-            && self.tags.is_empty()
-            && self.exclude.is_empty()
-            && self.changed_since.is_none()
-    }
 }

@@ -11,7 +11,7 @@ use super::settings::{Settings, Text};
 use super::{Seen, tls};
 use crate::base::diagnostic::Result;
 use crate::base::process::Environment;
-use crate::stack::HttpSpec;
+use crate::stack::{Expr, HttpSpec};
 
 /// How far into a body `contains` looks.
 const BODY_LIMIT: usize = 1 << 20;
@@ -28,18 +28,8 @@ impl Request {
     /// The request, and its URL as it may be shown.
     pub fn resolve(spec: &HttpSpec, settings: &Settings, env: &Environment) -> Result<(Self, Text)> {
         let written = settings.text("http", &spec.url)?;
-        let url = Url::parse(&written.value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            settings
-                .invalid("http", "is not an HTTP URL")
-                .help("write it as `https://api.example.com/readyz`")
-        })?;
-        let method = match settings.optional("method", spec.method.as_ref())? {
-            Some(name) => Method::from_bytes(name.value.to_uppercase().as_bytes()).map_err(|_| {
-                settings.invalid("method", format!("is `{name}`, which is not an HTTP method"))
-            })?,
-            None => Method::GET,
-        };
+        let url = url(&written, settings)?;
+        let method = spec.method.as_ref().map_or(Ok(Method::GET), |name| method(name, settings))?;
         let contains = settings.optional("contains", spec.contains.as_ref())?;
         let client = client(spec, &url, settings, env)?;
 
@@ -69,6 +59,20 @@ impl Request {
             },
         }
     }
+}
+
+pub fn url(written: &Text, settings: &Settings) -> Result<Url> {
+    let url = Url::parse(&written.value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        let error = settings.invalid("http", "is not an HTTP URL");
+        error.help("write it as `https://api.example.com/readyz`").into()
+    })
+}
+
+pub fn method(expr: &Expr, settings: &Settings) -> Result<Method> {
+    let name = settings.text("method", expr)?;
+    Method::from_bytes(name.value.to_uppercase().as_bytes())
+        .map_err(|_| settings.invalid("method", format!("is `{name}`, which is not an HTTP method")).into())
 }
 
 async fn search(mut response: Response, text: &Text) -> Result<(), String> {
@@ -115,16 +119,22 @@ fn client(spec: &HttpSpec, url: &Url, settings: &Settings, env: &Environment) ->
 }
 
 fn headers(spec: &HttpSpec, settings: &Settings) -> Result<HeaderMap> {
-    let mut headers = HeaderMap::new();
-    for (name, expr) in &spec.headers {
-        let key = format!("headers.{name}");
-        let name = HeaderName::try_from(name).map_err(|_| settings.invalid(&key, "is not a header name"))?;
-        // A token read from a file ends in a newline.
-        let value = HeaderValue::try_from(settings.text(&key, expr)?.value.trim())
-            .map_err(|_| settings.invalid(&key, "holds a line break or another control character"))?;
-        headers.insert(name, value);
-    }
-    Ok(headers)
+    let header = |(name, expr): (&String, &Expr)| -> Result<_> {
+        Ok((header_name(name, settings)?, header_value(name, expr, settings)?))
+    };
+    spec.headers.iter().map(header).collect()
+}
+
+pub fn header_name(name: &str, settings: &Settings) -> Result<HeaderName> {
+    HeaderName::try_from(name)
+        .map_err(|_| settings.invalid(&format!("headers.{name}"), "is not a header name").into())
+}
+
+pub fn header_value(name: &str, expr: &Expr, settings: &Settings) -> Result<HeaderValue> {
+    let key = format!("headers.{name}");
+    // A token read from a file ends in a newline.
+    HeaderValue::try_from(settings.text(&key, expr)?.value.trim())
+        .map_err(|_| settings.invalid(&key, "holds a line break or another control character").into())
 }
 
 fn is_loopback(url: &Url) -> bool {

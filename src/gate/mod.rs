@@ -1,6 +1,7 @@
 //! Readiness gates: what must hold before a layer counts as done.
 
 mod command;
+mod constants;
 mod http;
 mod network;
 mod settings;
@@ -15,10 +16,11 @@ use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::base::process::{Command, Environment, Stop};
 use crate::engine::user_command;
 use crate::stack::{GateSpec, ProbeSpec, Scope};
+pub use constants::mistakes;
 use settings::Settings;
 
-/// The limit on one try over the network. A command may be a wait of its own, such as
-/// `kubectl rollout status`, so it has the gate's whole timeout.
+/// The limit on a try over the network, which doubles each time that it is reached. A command may be
+/// a wait of its own, such as `kubectl rollout status`, so it has the gate's whole timeout.
 const NETWORK_TRY: Duration = Duration::from_secs(10);
 const QUICK_TRY: Duration = Duration::from_secs(3);
 
@@ -89,7 +91,11 @@ impl Gate {
 
     /// One quick try.
     pub async fn holds_now(&self, stop: &Stop) -> bool {
-        matches!(self.try_once(&stop.within(QUICK_TRY)).await, Ok(Some(Seen { passed: true, .. })))
+        let mut patience = NETWORK_TRY;
+        matches!(
+            self.try_once(&mut patience, &stop.within(QUICK_TRY)).await,
+            Ok(Some(Seen { passed: true, .. }))
+        )
     }
 
     /// Tries until the gate holds. `on_try` gets what each try saw, and whether the gate now holds.
@@ -97,7 +103,8 @@ impl Gate {
         let limit = stop.within(self.timeout);
         let mut in_a_row = 0;
         let mut last = None;
-        while let Some(Seen { passed, mut text }) = self.try_once(&limit).await? {
+        let mut patience = NETWORK_TRY;
+        while let Some(Seen { passed, mut text }) = self.try_once(&mut patience, &limit).await? {
             in_a_row = if passed { in_a_row + 1 } else { 0 };
             if passed && self.successes > 1 {
                 text = format!("{text} ({in_a_row} of {} in a row)", self.successes);
@@ -116,11 +123,11 @@ impl Gate {
     }
 
     /// `None` when `stop` cut the try short.
-    async fn try_once(&self, stop: &Stop) -> Result<Option<Seen>> {
+    async fn try_once(&self, patience: &mut Duration, stop: &Stop) -> Result<Option<Seen>> {
         Ok(match &self.probe {
-            Probe::Http(request) => bounded(request.send(), stop).await,
-            Probe::Tcp(address) => bounded(network::connect(address), stop).await,
-            Probe::Dns(name) => bounded(network::look_up(name), stop).await,
+            Probe::Http(request) => bounded(request.send(), patience, stop).await,
+            Probe::Tcp(address) => bounded(network::connect(address), patience, stop).await,
+            Probe::Dns(name) => bounded(network::look_up(name), patience, stop).await,
             Probe::Command(command) => command::run(command, stop).await.map_err(|error| {
                 Diagnostic::error(error.to_string()).code("invalid-gate").at(&self.span, "in this gate")
             })?,
@@ -142,12 +149,14 @@ impl Gate {
     }
 }
 
-async fn bounded(attempt: impl Future<Output = Seen>, stop: &Stop) -> Option<Seen> {
+async fn bounded(attempt: impl Future<Output = Seen>, patience: &mut Duration, stop: &Stop) -> Option<Seen> {
+    let limit = *patience;
     tokio::select! {
         biased;
-        seen = tokio::time::timeout(NETWORK_TRY, attempt) => {
-            Some(seen.unwrap_or_else(|_| Seen::fail(format!("no answer in {}", format_duration(NETWORK_TRY)))))
-        }
+        seen = tokio::time::timeout(limit, attempt) => Some(seen.unwrap_or_else(|_| {
+            *patience = limit * 2;
+            Seen::fail(format!("no answer in {}", format_duration(limit)))
+        })),
         () = stop.wait() => None,
     }
 }

@@ -18,25 +18,33 @@ pub fn configure(mut client: ClientBuilder, spec: &HttpSpec, settings: &Settings
     let _ = provider.install_default();
 
     if let Some(expr) = &spec.ca_cert {
-        let bundle = Certificate::from_pem_bundle(&pem("ca_cert", expr, settings)?).unwrap_or_default();
-        if bundle.is_empty() {
-            return Err(settings.invalid("ca_cert", "holds no certificate that can be read").into());
-        }
-        client = client.tls_certs_only(bundle);
+        client = client.tls_certs_only(authorities(expr, settings)?);
     }
     if let (Some(certificate), Some(key)) = (&spec.client_cert, &spec.client_key) {
-        let both =
-            [pem("client_cert", certificate, settings)?, pem("client_key", key, settings)?].join(&b'\n');
-        let identity = Identity::from_pem(&both).map_err(|_| {
-            settings.invalid("client_cert", "and `client_key` are not a certificate and an unencrypted key")
-        })?;
-        client = client.identity(identity);
+        client = client.identity(identity(certificate, key, settings)?);
     }
     Ok(client.tls_danger_accept_invalid_certs(spec.insecure))
 }
 
+pub fn authorities(expr: &Expr, settings: &Settings) -> Result<Vec<Certificate>> {
+    let bundle = Certificate::from_pem_bundle(&pem("ca_cert", expr, settings)?).unwrap_or_default();
+    if bundle.is_empty() {
+        return Err(settings.invalid("ca_cert", "holds no certificate that can be read").into());
+    }
+    Ok(bundle)
+}
+
+pub fn identity(certificate: &Expr, key: &Expr, settings: &Settings) -> Result<Identity> {
+    let both = [pem("client_cert", certificate, settings)?, pem("client_key", key, settings)?].join(&b'\n');
+    Identity::from_pem(&both).map_err(|_| {
+        settings
+            .invalid("client_cert", "and `client_key` are not a certificate and an unencrypted key")
+            .into()
+    })
+}
+
 /// PEM, which clouds and kubeconfigs wrap in base64.
-fn pem(key: &str, expr: &Expr, settings: &Settings) -> Result<Vec<u8>> {
+pub fn pem(key: &str, expr: &Expr, settings: &Settings) -> Result<Vec<u8>> {
     const START: &str = "-----BEGIN ";
     let mut text = settings.text(key, expr)?.value;
     if !text.contains(START) {

@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
 use path_clean::PathClean;
 use walkdir::WalkDir;
 
 use super::node::Node;
 use crate::base::diagnostic::Diagnostic;
+use crate::inspect::glob;
 
 /// In order of name. A glob may match nothing, so long as the folder before its first wildcard exists.
 pub fn files(dir: &Path, item: &Node) -> Result<Vec<PathBuf>, Diagnostic> {
     let pattern = super::plain_text("include", item)?.replace('\\', "/");
     let error = |message: String| Diagnostic::error(message).code("include").at(&item.span, "");
-    let Some(wildcard) = pattern.find(['*', '?', '[', '{']) else {
+    let Some((folder, rest)) = glob::split(&pattern) else {
         let path = dir.join(&pattern).clean();
         return match path.is_file() {
             true => Ok(vec![path]),
@@ -21,15 +21,13 @@ pub fn files(dir: &Path, item: &Node) -> Result<Vec<PathBuf>, Diagnostic> {
                 .help("paths are relative to the manifest")),
         };
     };
-    let (folder, rest) = pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-    let glob = GlobBuilder::new(rest).literal_separator(true).build();
-    let glob = glob.map_err(|cause| error(format!("not a glob: {}", cause.kind())))?.compile_matcher();
+    let glob = glob::matcher(rest).map_err(|cause| error(format!("not a glob: {}", cause.kind())))?;
     let base = dir.join(folder).clean();
     if !base.is_dir() {
         return Err(error(format!("there is no folder `{folder}` to include from"))
             .help("paths are relative to the manifest"));
     }
-    let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
+    let depth = glob::depth(&glob);
     let walk = WalkDir::new(&base).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
     let mut files = Vec::new();
     // Hidden names are data directories, and editors' locks and copies.

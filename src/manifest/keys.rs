@@ -22,6 +22,8 @@ pub enum Shape {
     List(&'static Shape),
     /// A table with keys of the user's choosing.
     Map(&'static Shape),
+    /// Such a table that never merges with another, so that a reference may stand for it.
+    WholeMap(&'static Shape),
     Record(&'static Record),
     /// Whichever of these fits the kind of value.
     Either(&'static [Shape]),
@@ -53,7 +55,7 @@ impl Record {
 
 impl Shape {
     /// Whether one reference, such as `"${var.zones}"`, may stand for the whole value. It never stands
-    /// for a command, since a value must not become shell syntax, nor for a table, which has to merge.
+    /// for a command, since a value must not become shell syntax, nor for a table that has to merge.
     pub fn takes_reference(self) -> bool {
         match self {
             Self::Shell | Self::Regex | Self::Map(_) | Self::Record(_) => false,
@@ -71,7 +73,7 @@ const fn key(name: &'static str, shape: Shape, description: &'static str) -> Key
     Key { name, shape, description }
 }
 
-use Shape::{Any, Bool, Count, Duration, Either, List, Map, Path, Regex, Scalar, Shell, Text};
+use Shape::{Any, Bool, Count, Duration, Either, List, Map, Path, Regex, Scalar, Shell, Text, WholeMap};
 
 const VERSION: Key = key("version", Count, "The manifest format: 1. A newer one is refused.");
 const VARS: Key =
@@ -165,7 +167,7 @@ const SHARED: &[Key] = &[
 ];
 
 const COMMAND: Key = key("command", Either(&[Shell, List(&Scalar)]), "An argument list, or a shell string.");
-const COMMAND_ENV: Key = key("env", Map(&Scalar), "More environment variables for `command`.");
+const COMMAND_ENV: Key = key("env", WholeMap(&Scalar), "More environment variables for `command`.");
 
 pub const COMMAND_TABLE: Record =
     Record { name: "Command", what: "a command", groups: &[&[COMMAND, COMMAND_ENV]] };
@@ -223,7 +225,7 @@ pub const HTTP: &[Key] = &[
     ),
     key("contains", Text, "Text that the body must contain."),
     key("method", Text, "The request's method. The default is `GET`."),
-    key("headers", Map(&Scalar), "Headers to send."),
+    key("headers", WholeMap(&Scalar), "Headers to send."),
     key("ca_cert", Text, "The certificate authority to trust: PEM, plain or in base64."),
     key("client_cert", Text, "A client certificate: PEM, plain or in base64."),
     key("client_key", Text, "The client certificate's key: PEM, plain or in base64."),

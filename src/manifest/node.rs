@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
 use super::template::Part;
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
@@ -74,19 +72,6 @@ impl Node {
         visit(self);
         self.items().iter().for_each(|item| item.walk(visit));
         self.table().into_iter().flat_map(Table::values).for_each(|entry| entry.value.walk(visit));
-    }
-
-    /// The value with its templates as written.
-    pub fn to_json(&self) -> Json {
-        match &self.content {
-            Content::Scalar(data) => data.to_json().unwrap_or_default(),
-            Content::Template { written, .. } => written.as_str().into(),
-            Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Table(table) => {
-                table.iter().map(|(key, entry)| (key.clone(), entry.value.to_json())).collect()
-            }
-            Content::Invalid => Json::Null,
-        }
     }
 }
 

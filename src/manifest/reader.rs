@@ -130,7 +130,11 @@ impl<'a> Reader<'a> {
                 Content::Table(table)
             }
             (DeValue::Table(table), _) => {
-                let member = if let Shape::Map(member) = shape { *member } else { Shape::Any };
+                let member = if let Shape::Map(member) | Shape::WholeMap(member) = shape {
+                    *member
+                } else {
+                    Shape::Any
+                };
                 let entries = table
                     .iter()
                     .map(|(key, value)| (key.get_ref().to_string(), self.entry(key, value, member)));
@@ -220,6 +224,14 @@ impl<'a> Reader<'a> {
             .code("wrong-type")
             .at(span, format!("this is {found}"));
         match (wanted, value) {
+            (Shape::Map(_) | Shape::Record(_), DeValue::String(text))
+                if let Ok([Part::Reference(_)]) = template::parse(text).as_deref() =>
+            {
+                let reference = text.trim_end_matches('}').trim_end();
+                error
+                    .note("a reference cannot stand for this table, since its keys merge before any is filled in")
+                    .help(format!("give each key its own: `{name}.KEY = '{reference}.KEY}}'`"))
+            }
             (Shape::List(Shape::Record(_)), DeValue::Table(_)) => {
                 error.help(format!("give each its own `[[{}]]`, in double brackets", self.path.join(".")))
             }
@@ -275,7 +287,7 @@ fn fitting(shape: Shape, value: &DeValue) -> Option<Shape> {
         Shape::Bool => value.is_bool(),
         Shape::Count => value.is_integer(),
         Shape::List(_) => value.is_array(),
-        Shape::Map(_) | Shape::Record(_) => value.is_table(),
+        Shape::Map(_) | Shape::WholeMap(_) | Shape::Record(_) => value.is_table(),
     };
     fits.then_some(shape)
 }
@@ -293,7 +305,7 @@ fn describe(shape: Shape) -> String {
         Shape::Bool => "`true` or `false`",
         Shape::Count => "a whole number",
         Shape::List(_) => "a list",
-        Shape::Map(_) | Shape::Record(_) => "a table",
+        Shape::Map(_) | Shape::WholeMap(_) | Shape::Record(_) => "a table",
     }
     .to_owned()
 }

@@ -60,7 +60,10 @@ fn value(shape: Shape, definitions: &mut Map<String, Json>) -> Json {
         _ => vec![form(shape, definitions)],
     };
     if shape.takes_reference()
-        && matches!(shape, Shape::Bool | Shape::Count | Shape::List(_) | Shape::Either(_))
+        && matches!(
+            shape,
+            Shape::Bool | Shape::Count | Shape::List(_) | Shape::WholeMap(_) | Shape::Either(_)
+        )
     {
         forms.push(json!({ "$ref": "#/definitions/Reference" }));
     }
@@ -77,7 +80,7 @@ fn form(shape: Shape, definitions: &mut Map<String, Json>) -> Json {
         Shape::Bool => json!({ "type": "boolean" }),
         Shape::Count => json!({ "type": "integer", "minimum": 1 }),
         Shape::List(item) => json!({ "type": "array", "items": value(*item, definitions) }),
-        Shape::Map(member) => {
+        Shape::Map(member) | Shape::WholeMap(member) => {
             json!({ "type": "object", "additionalProperties": value(*member, definitions) })
         }
         Shape::Either(_) => value(shape, definitions),

@@ -62,6 +62,9 @@ impl Stack {
             by_location: OnceLock::new(),
         };
         findings.keep(stack.populate(manifest, roots, &findings));
+        if !findings.has_errors() {
+            stack.layers.iter().filter_map(Layer::unexplained_failure).for_each(|error| findings.push(error));
+        }
         stack.link();
         (stack, findings.into_list())
     }

@@ -105,7 +105,11 @@ fn template_in_shell(script: &str, span: &Span) -> Option<Diagnostic> {
 }
 
 fn scalars(table: &Expr, key: &str, problems: &mut Problems) -> BTreeMap<String, Expr> {
-    let Some(Kind::Map(entries)) = table.get(key).map(|expr| &expr.kind) else { return BTreeMap::new() };
+    let Some(written) = table.get(key) else { return BTreeMap::new() };
+    let Kind::Map(entries) = &written.kind else {
+        problems.push(written.must_be(key, "a table whose keys are known before the run"));
+        return BTreeMap::new();
+    };
     let scalar = |(name, value): (&String, &Expr)| Some((name.clone(), problems.keep(value.scalar(name))?));
     entries.iter().filter_map(scalar).collect()
 }

@@ -8,9 +8,12 @@ use serde_json::Value as Json;
 
 use super::Stack;
 use super::layer::{Layer, Origin, Wiring};
-use super::location::looks_secret;
 use crate::base::diagnostic::{Result, Span};
-use crate::manifest::{Entry, Manifest, Section, spell_key};
+use crate::base::secret_names::{is_secret_name, passwords_in};
+use crate::base::value::Data;
+use crate::manifest::{Content, Entry, Manifest, Node, Section, spell_key};
+
+const HIDDEN: &str = "(sensitive value)";
 
 #[derive(Serialize)]
 pub struct Setting {
@@ -60,7 +63,7 @@ impl<'a> Explainer<'a> {
             for (name, entry) in table {
                 vars.insert(
                     spell_key(name),
-                    self.setting(as_written(entry, looks_secret(name)), from, Some(&entry.key)),
+                    self.setting(as_written(&entry.value, is_secret_name(name)), from, Some(&entry.key)),
                 );
             }
         }
@@ -79,7 +82,7 @@ impl<'a> Explainer<'a> {
             self.setting(layer.family().into(), "the layer's name", Some(&layer.span)),
         );
         for (key, entry) in layer.written.iter().filter(|(key, _)| *key != "inputs") {
-            self.flatten(key.clone(), entry, &mut settings);
+            self.flatten(key.clone(), entry, false, &mut settings);
         }
         if let Some(engine) = &self.stack.options.engine {
             settings.insert(
@@ -91,8 +94,13 @@ impl<'a> Explainer<'a> {
         for (name, input) in &layer.inputs {
             let setting = match written.and_then(|written| written.get(name)) {
                 Some(entry) => {
-                    let secret = layer.root.variables.get(name).is_some_and(|variable| variable.sensitive);
-                    self.setting(as_written(entry, secret), section(entry), Some(&entry.key))
+                    let secret = is_secret_name(name)
+                        || layer
+                            .root
+                            .variables
+                            .get(name)
+                            .is_some_and(|variable| variable.sensitive || variable.ephemeral);
+                    self.setting(as_written(&entry.value, secret), section(entry), Some(&entry.key))
                 }
                 None if input.origin == Origin::InputsFrom => {
                     let source = layer.inputs_from.iter().find(|wiring| {
@@ -112,19 +120,23 @@ impl<'a> Explainer<'a> {
     }
 
     /// A table's members may each come from another place.
-    fn flatten(&self, key: String, entry: &Entry, settings: &mut BTreeMap<String, Setting>) {
+    fn flatten(&self, key: String, entry: &Entry, secret: bool, settings: &mut BTreeMap<String, Setting>) {
         match entry.value.table().filter(|table| !table.is_empty()) {
             Some(table) => {
                 table.iter().for_each(|(name, member)| {
-                    self.flatten(format!("{key}.{}", spell_key(name)), member, settings)
+                    self.flatten(
+                        format!("{key}.{}", spell_key(name)),
+                        member,
+                        secret || is_secret_name(name),
+                        settings,
+                    )
                 });
             }
             None => {
-                let secret = key
-                    .split_once('.')
-                    .is_some_and(|(table, name)| matches!(table, "backend" | "env") && looks_secret(name));
-                settings
-                    .insert(key, self.setting(as_written(entry, secret), section(entry), Some(&entry.key)));
+                settings.insert(
+                    key,
+                    self.setting(as_written(&entry.value, secret), section(entry), Some(&entry.key)),
+                );
             }
         }
     }
@@ -135,10 +147,35 @@ fn offers(stack: &Stack, wiring: &Wiring, name: &str) -> bool {
 }
 
 /// A secret that is spelt out in the manifest stays out of logs; a reference to one gives nothing away.
-fn as_written(entry: &Entry, secret: bool) -> Json {
-    let mut has_reference = false;
-    super::vars::references(&entry.value, &mut |_| has_reference = true);
-    if secret && !has_reference { "(sensitive value)".into() } else { entry.value.to_json() }
+fn as_written(node: &Node, secret: bool) -> Json {
+    if secret {
+        let mut has_reference = false;
+        super::vars::references(node, &mut |_| has_reference = true);
+        if !has_reference {
+            return HIDDEN.into();
+        }
+    }
+    match &node.content {
+        Content::List(items) => items.iter().map(|item| as_written(item, secret)).collect(),
+        Content::Table(table) => table
+            .iter()
+            .map(|(name, entry)| (name.clone(), as_written(&entry.value, secret || is_secret_name(name))))
+            .collect(),
+        Content::Template { written, .. } => without_passwords(written).into(),
+        Content::Scalar(Data::String(script)) => without_passwords(script).into(),
+        Content::Scalar(data) => data.to_json().unwrap_or_default(),
+        Content::Invalid => Json::Null,
+    }
+}
+
+fn without_passwords(text: &str) -> String {
+    let is_reference = |password: &str| password.starts_with("${") && password.ends_with('}');
+    let (mut shown, mut from) = (String::new(), 0);
+    for password in passwords_in(text).into_iter().filter(|password| !is_reference(&text[password.clone()])) {
+        shown.extend([&text[from..password.start], HIDDEN]);
+        from = password.end;
+    }
+    shown + &text[from..]
 }
 
 fn section(entry: &Entry) -> &'static str {

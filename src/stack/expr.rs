@@ -57,6 +57,8 @@ pub struct Wire {
     pub output: String,
     /// Keys and indexes to follow into the output.
     pub steps: Vec<String>,
+    /// A removed instance in a gathered map, which does without it once it has been destroyed.
+    pub optional: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -64,6 +66,8 @@ pub struct OutputRef {
     pub layer: LayerId,
     pub output: String,
     pub span: Span,
+    /// Whether the expression has a value without it.
+    pub optional: bool,
 }
 
 impl Expr {
@@ -102,6 +106,17 @@ impl Expr {
         }
     }
 
+    /// Where a part has failed whose error has been reported, and so is not held here.
+    pub(super) fn failure(&self) -> Option<&Span> {
+        let mut found = None;
+        self.walk(&mut |part| {
+            if matches!(&part.kind, Kind::Failed(error) if error.0.is_empty()) {
+                found = found.or(Some(&part.span));
+            }
+        });
+        found
+    }
+
     pub(super) fn depth(&self) -> usize {
         1 + match &self.kind {
             Kind::Text(items) | Kind::List(items) => items.iter().map(Self::depth).max().unwrap_or(0),
@@ -118,6 +133,7 @@ impl Expr {
                     layer: wire.layer,
                     output: wire.output.clone(),
                     span: part.span.clone(),
+                    optional: wire.optional,
                 });
             }
         });
@@ -153,12 +169,15 @@ impl Expr {
                 Ok(Value { data: Data::List(data), ty: Type::Tuple(types), sensitive })
             }
             Kind::Map(entries) => {
-                let values = evaluate_all(entries.values(), scope)?;
+                let is_gone = |item: &Self| matches!(&item.kind, Kind::Output(wire) if wire.optional && scope.output(wire.layer, &wire.output).is_none());
+                let (keys, items): (Vec<_>, Vec<_>) =
+                    entries.iter().filter(|(_, item)| !is_gone(item)).unzip();
+                let values = evaluate_all(items, scope)?;
                 let sensitive = values.iter().any(|value| value.sensitive);
                 let split = |(key, value): (&String, Value)| {
                     ((key.clone(), value.data), (key.clone(), Field { ty: value.ty, optional: false }))
                 };
-                let (data, types) = entries.keys().zip(values).map(split).unzip();
+                let (data, types) = keys.into_iter().zip(values).map(split).unzip();
                 Ok(Value { data: Data::Map(data), ty: Type::Object(types), sensitive })
             }
         }

@@ -300,7 +300,7 @@ impl Family {
         let all_removed = !named.is_empty() && named.iter().all(|member| member.removed);
         let lists_keys = || !self.written["removed"].value.items().is_empty();
         match (all_removed, reader.removed) {
-            (true, true) => Ok(enabled.collect()),
+            (_, true) => Ok(enabled.collect()),
             (true, false) if !gathering || !lists_keys() => {
                 refuse("removed", "removed", "stop using it, or remove the layer that uses it too")
             }
@@ -316,6 +316,7 @@ impl Family {
                 layer_name: member.name.clone(),
                 output: output.to_owned(),
                 steps: Vec::new(),
+                optional: member.removed && whole && self.is_instanced(),
             };
             let key = member.instance.as_ref().map(|instance| instance.key.clone()).unwrap_or_default();
             Some((key, Expr { span: span.clone(), kind: Kind::Output(Box::new(wire)) }))

@@ -209,6 +209,7 @@ impl Site<'_> {
         copy.walk_mut(&mut |part| part.span = span.clone());
         if let Kind::Output(wire) = &mut copy.kind {
             wire.steps.extend_from_slice(steps);
+            wire.optional = false;
         }
         Ok(copy)
     }

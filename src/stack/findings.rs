@@ -22,13 +22,23 @@ const MOST_SUGGESTIONS: usize = 200;
 
 type Identity = (String, Option<(*const SourceFile, usize)>);
 
+/// How many suggestions have been made.
+#[derive(Default)]
+pub struct Suggestions(Cell<usize>);
+
+impl Suggestions {
+    pub fn take_one(&self) -> bool {
+        self.0.replace(self.0.get() + 1) < MOST_SUGGESTIONS
+    }
+}
+
 #[derive(Default)]
 pub struct Findings {
     list: RefCell<Vec<Diagnostic>>,
     seen: RefCell<HashSet<Identity>>,
     errors: Cell<usize>,
     warnings: Cell<usize>,
-    suggestions: Cell<usize>,
+    suggestions: Suggestions,
     values: Cell<usize>,
 }
 
@@ -55,8 +65,12 @@ impl Findings {
         result.map_err(|error| self.push(error)).ok()
     }
 
+    pub fn has_errors(&self) -> bool {
+        self.errors.get() > 0
+    }
+
     pub fn may_suggest(&self) -> bool {
-        self.suggestions.replace(self.suggestions.get() + 1) < MOST_SUGGESTIONS
+        self.suggestions.take_one()
     }
 
     pub fn suggest<'a>(

@@ -27,6 +27,8 @@ pub struct Layer {
     pub dir: PathBuf,
     pub root: Arc<Root>,
     pub tags: Vec<String>,
+    /// Why some tags have no value, which matters only to `--tag`.
+    pub(super) unset_tags: Vec<Diagnostic>,
     pub description: Option<String>,
     /// After defaults, `inputs_from` and `--input`.
     pub inputs: BTreeMap<String, Input>,
@@ -191,6 +193,33 @@ impl Layer {
     /// Read from disk now: a hook or an editor may have changed it since the stack was built.
     pub fn source(&self) -> Result<Source> {
         self.footprint(&Root::read(&self.dir, self.root.flavor)?)?.read()
+    }
+
+    /// The first hook that runs before a plan, and so may write configuration or a var file.
+    pub fn writing_hook(&self) -> Option<HookPoint> {
+        self.hooks.keys().copied().find(|point| *point <= HookPoint::BeforePlan)
+    }
+
+    /// All that places the state, with environment variables left as written. `None` where a part has failed.
+    pub fn state_as_spelt(&self) -> Option<Vec<String>> {
+        let mut spelt = Vec::new();
+        for key in ["path", "backend", "backend_files", "workspace", "env"] {
+            let Some(expr) = self.filled.get(key) else { continue };
+            spelt.push(match key {
+                _ if expr.failure().is_some() => return None,
+                "path" if expr.constant().is_some() => self.dir.display().to_string(),
+                "path" | "backend_files" => format!("{key}={expr} from {}", expr.base().display()),
+                _ => format!("{key}={expr}"),
+            });
+        }
+        Some(spelt)
+    }
+
+    /// For a stack with no errors. A part that failed with none would end a run without a word.
+    pub(super) fn unexplained_failure(&self) -> Option<Diagnostic> {
+        let mut exprs = self.inputs.values().map(|input| &input.expr).chain([&self.filled]);
+        let span = exprs.find_map(Expr::failure)?;
+        Some(Diagnostic::error("this setting has no value").code("template").at(span, ""))
     }
 
     pub fn has_folder(&self) -> bool {

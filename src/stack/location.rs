@@ -10,6 +10,7 @@ use url::Url;
 use super::expr::BeforeRun;
 use super::layer::Layer;
 use crate::base::digest::digest;
+use crate::base::secret_names::is_secret_name;
 use crate::base::value::Data;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -144,9 +145,9 @@ impl Reader<'_> {
                 .display()
                 .to_string();
         }
-        let endpoint = self
-            .setting("endpoints.s3")
-            .or_else(|| self.optional("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT"]));
+        let endpoint = self.setting("endpoints.s3").or_else(|| {
+            self.optional("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_S3_ENDPOINT", "AWS_ENDPOINT_URL"])
+        });
         at(format!("s3://{}/{key}", self.required("bucket", &[])), endpoint)
     }
 
@@ -198,9 +199,43 @@ impl Reader<'_> {
         let namespace =
             self.optional("namespace", &["KUBE_NAMESPACE"]).unwrap_or_else(|| "default".to_owned());
         let secret = format!("tfstate-{}-{}", self.place.workspace, self.required("secret_suffix", &[]));
-        let cluster =
-            self.server("host", &["KUBE_HOST"]).or_else(|| self.optional("config_context", &["KUBE_CTX"]));
-        at(format!("kubernetes://{namespace}/{secret}"), cluster.or_else(|| self.setting("config_path")))
+        let name = format!("kubernetes://{namespace}/{secret}");
+        if let Some(host) = self.server("host", &["KUBE_HOST"]) {
+            return at(name, Some(host));
+        }
+        let choices = [("config_context", "KUBE_CTX"), ("config_context_cluster", "KUBE_CTX_CLUSTER")];
+        let choices =
+            choices.into_iter().filter_map(|(setting, variable)| self.optional(setting, &[variable]));
+        let cluster: Vec<_> = choices.chain(self.kubeconfigs()).collect();
+        if cluster.is_empty() { name } else { format!("{name} at {}", cluster.join(" in ")) }
+    }
+
+    /// Those that the layer names. One from our own environment is the same for every layer, and
+    /// may be a temporary file that differs between the job that plans and the job that applies.
+    fn kubeconfigs(&self) -> Vec<String> {
+        let Place { layer, settings, stack_dir, .. } = self.place;
+        let own = |name: &str| layer.env.get(name).and_then(|_| self.variable(name));
+        let paths = match (
+            self.setting("config_path").or_else(|| own("KUBE_CONFIG_PATH")),
+            settings.get("config_paths"),
+        ) {
+            (Some(path), _) => vec![path],
+            (None, Some(Data::List(paths))) => {
+                paths.iter().map(|path| path.to_text().unwrap_or_else(|| self.unknown())).collect()
+            }
+            (None, Some(Data::Unknown { .. })) => vec![self.unknown()],
+            (None, _) => {
+                own("KUBE_CONFIG_PATHS").iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
+            }
+        };
+        let placed = |path: String| {
+            let whole = layer.dir.join(&path).clean();
+            let moves_with_the_checkout =
+                !path.starts_with(['/', '~']) || Path::new(&path).starts_with(stack_dir);
+            let relative = pathdiff::diff_paths(whole, stack_dir).filter(|_| moves_with_the_checkout);
+            relative.map_or(path, |relative| relative.display().to_string())
+        };
+        paths.into_iter().map(placed).collect()
     }
 
     fn remote(&self) -> String {
@@ -218,7 +253,7 @@ impl Reader<'_> {
         let naming = ["namespace", "bucket", "container", "prefix", "path", "key"];
         let mut parts: Vec<_> = naming.into_iter().filter_map(|name| self.setting(name)).collect();
         if parts.is_empty() {
-            let plain = self.place.settings.iter().filter(|(name, _)| !looks_secret(name));
+            let plain = self.place.settings.iter().filter(|(name, _)| !is_secret_name(name));
             let plain: Vec<_> = plain.map(|(name, data)| format!("{name}={data}")).collect();
             self.certain.set(!plain.is_empty() && self.place.settings.values().all(Data::is_known));
             parts.push(short_digest(&plain.join("\n")));
@@ -234,26 +269,6 @@ fn at(name: String, server: Option<String>) -> String {
     }
 }
 
-pub(super) fn looks_secret(name: &str) -> bool {
-    let name = name.to_lowercase();
-    [
-        "secret",
-        "token",
-        "pass",
-        "credential",
-        "signature",
-        "access_key",
-        "private_key",
-        "encryption_key",
-        "client_key",
-        "api_key",
-        "apikey",
-        "conn_str",
-    ]
-    .iter()
-    .any(|word| name.contains(word))
-}
-
 fn short_digest(text: &str) -> String {
     digest(text)[..12].to_owned()
 }
@@ -265,7 +280,7 @@ fn without_secrets(address: &str) -> String {
     };
     let query: Vec<_> = url
         .query_pairs()
-        .filter(|(name, _)| !looks_secret(name))
+        .filter(|(name, _)| !is_secret_name(name))
         .map(|(name, value)| format!("{name}={value}"))
         .collect();
     url.set_query((!query.is_empty()).then(|| short_digest(&query.join("&"))).as_deref());

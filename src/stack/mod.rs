@@ -32,11 +32,12 @@ use serde::{Deserialize, Serialize};
 pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
 pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
+pub use findings::Suggestions;
 pub use flags::{forbidden_flag, reserved_variable};
-pub use layer::{Args, Edge, EdgeKind, HookPoint, Input, Layer, Origin, Retry, Settings};
+pub use layer::{HookPoint, Input, Layer, Origin, Settings, Wiring};
 pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};
-pub use remote::RemoteRead;
 pub use select::{Filter, Selection};
+pub use vars::used_vars;
 
 use crate::base::diagnostic::Diagnostic;
 

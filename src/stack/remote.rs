@@ -14,7 +14,6 @@ use crate::inspect::RemoteTarget;
 pub struct RemoteRead {
     /// Without an instance key: a read with `for_each` or `count` comes once for each instance.
     pub address: String,
-    pub key: Option<Data>,
     /// `None` where the state is no layer's, or cannot be told.
     pub layer: Option<LayerId>,
     pub span: Span,
@@ -47,7 +46,6 @@ impl Stack {
         let read = |target: RemoteTarget| RemoteRead {
             layer: self.owner(layer, &target),
             address: target.address,
-            key: target.key,
             span: target.span,
         };
         targets.into_iter().map(read).collect()

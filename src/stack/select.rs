@@ -37,6 +37,13 @@ impl Stack {
         };
         let named = matching(filter.names, false);
         let excluded = matching(filter.exclude, true);
+        if !filter.tags.is_empty() {
+            let open = self
+                .ids()
+                .filter(|id| (filter.names.is_empty() || named.contains(id)) && !excluded.contains(id));
+            errors.extend(open.flat_map(|id| self[id].unset_tags.clone()));
+            errors.dedup();
+        }
         Error::unless_empty(errors)?;
 
         let by_change = filter.changed.is_some();

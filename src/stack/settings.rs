@@ -48,13 +48,23 @@ impl Finisher<'_> {
         } = draft;
         let sound = complete && !problems.failed;
         let found = &mut problems;
+        let put_off = |problem: &Diagnostic| problem.code.is_some_and(|code| PUT_OFF.contains(&code));
+        // No run needs a description, and only `--tag` needs tags.
+        let mut labelling = Problems::default();
+        let tags = labelling.each(&filled, "tags", Expr::text);
+        let unset_tags =
+            labelling.list.iter().filter(|problem| problem.code == Some("unset-env")).cloned().collect();
+        let description = labelling.read(&filled, "description", Expr::text);
+        labelling.list.retain(|problem| !put_off(problem));
+        self.findings.push(Error(labelling.list));
         let mut layer = Layer {
             name: member.name.clone(),
             span: family.span.clone(),
             dir: root.dir.clone(),
             root,
-            tags: found.each(&filled, "tags", Expr::text),
-            description: found.read(&filled, "description", Expr::text),
+            tags,
+            unset_tags,
+            description,
             inputs,
             inputs_from: wirings,
             edges,
@@ -81,7 +91,6 @@ impl Finisher<'_> {
         if placing.failed {
             found.push(Error(placing.list));
         }
-        let put_off = |problem: &Diagnostic| problem.code.is_some_and(|code| PUT_OFF.contains(&code));
         // A removed layer's value may be gone for any reason, and is missed only if it is still needed.
         let gone = |problem: &Diagnostic| {
             layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"))
@@ -129,7 +138,7 @@ impl Finisher<'_> {
         }
         let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
-        let written_later = layer.hooks.keys().any(|point| *point <= HookPoint::BeforePlan);
+        let written_later = layer.writing_hook().is_some();
         let var_files = found.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),

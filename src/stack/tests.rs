@@ -200,6 +200,7 @@ fn expr(kind: Kind) -> Expr {
 fn output(steps: &[&str]) -> Expr {
     let steps = steps.iter().map(|step| (*step).to_owned()).collect();
     expr(Kind::Output(Box::new(Wire {
+        optional: false,
         layer: LayerId(0),
         layer_name: "a".into(),
         output: "x".into(),

@@ -1,6 +1,6 @@
 //! The vars of one environment, which may be built from one another, and overrides of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::expr::{Expr, Kind};
@@ -83,11 +83,7 @@ fn split<'a>(
     let Some((name, text)) = flag.split_once('=') else {
         return Err(Diagnostic::error("`--var` takes NAME=VALUE").code("invalid-flag").into());
     };
-    let mut known = written.contains_key(name);
-    for node in manifest.nodes() {
-        references(node, &mut |reference| known |= var_name(reference) == Some(name));
-    }
-    if known {
+    if written.contains_key(name) || used_vars(manifest).is_none_or(|used| used.contains(name)) {
         return Ok((name, text));
     }
     Err(Diagnostic::error(format!("unknown var `{name}` in `--var`"))
@@ -103,6 +99,15 @@ fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec
     let mut needs = vec![Vec::new(); vars.len()];
     for (needs, (_, node)) in needs.iter_mut().zip(&vars) {
         references(node, &mut |reference| {
+            if matches!(&*reference.root, "var" | "stack") && has_computed_name(reference) {
+                context.findings.push(
+                    Diagnostic::error("a var cannot compute the name of another")
+                        .code("template")
+                        .at(&node.span, "")
+                        .note("vars are put in order by the names that they use")
+                        .help("put the choices in a table, and look one up: `${var.TABLE[var.KEY]}`"),
+                );
+            }
             needs.extend(var_name(reference).and_then(|name| indexes.get(name)))
         });
     }
@@ -117,6 +122,22 @@ fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec
         context.findings.push(labelled.code("cycle").help("give one of them a plain value"));
     }
     sorted.order.into_iter().map(|index| vars[index]).collect()
+}
+
+/// The vars that the manifest refers to. `None` where it computes a name, which may be any.
+pub fn used_vars(manifest: &Manifest) -> Option<HashSet<String>> {
+    let (mut used, mut computed) = (HashSet::new(), false);
+    for node in manifest.nodes() {
+        references(node, &mut |reference| {
+            used.extend(var_name(reference).map(str::to_owned));
+            computed |= reference.root == "var" && has_computed_name(reference);
+        });
+    }
+    (!computed).then_some(used)
+}
+
+fn has_computed_name(reference: &Reference) -> bool {
+    matches!(reference.steps.first(), Some(Step::Computed(_)))
 }
 
 fn var_name(reference: &Reference) -> Option<&str> {

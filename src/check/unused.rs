@@ -1,0 +1,69 @@
+//! Settings that nothing takes up, which are most often misspelt.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::environments::Sample;
+use crate::base::diagnostic::Diagnostic;
+use crate::manifest::{Environment, Manifest};
+use crate::stack::{Stack, Suggestions, used_vars};
+
+/// The variables of the roots in every environment, since a default serves them all.
+#[derive(Default)]
+pub struct Declared {
+    variables: BTreeSet<String>,
+    /// Whether there may be more.
+    partial: bool,
+}
+
+impl Declared {
+    pub fn add(&mut self, stack: &Stack, found: &[Diagnostic]) {
+        self.partial |= found.iter().any(Diagnostic::is_error);
+        let mut seen = HashSet::new();
+        for layer in &stack.layers {
+            self.partial |= layer.writing_hook().is_some();
+            if seen.insert(Arc::as_ptr(&layer.root)) {
+                self.partial |= !layer.root.is_complete() || layer.root.module.files.is_empty();
+                self.variables.extend(layer.root.variables.keys().cloned());
+            }
+        }
+    }
+}
+
+pub fn warnings(manifest: &Manifest, samples: &[Sample], declared: &Declared) -> Vec<Diagnostic> {
+    let environments = samples.iter().filter(|sample| !sample.is_second);
+    let environments: Vec<&Environment> =
+        environments.filter_map(|sample| manifest.environment(sample.name.as_deref()).ok()?).collect();
+    let (mut warnings, suggestions) = (Vec::new(), Suggestions::default());
+    let mut warn = |warning: Diagnostic, name: &str, known: &BTreeSet<String>| {
+        warnings.push(match suggestions.take_one() {
+            true => warning.suggest(name, known.iter().map(String::as_str)),
+            false => warning,
+        });
+    };
+    if let Some(used) = used_vars(manifest) {
+        let known: BTreeSet<_> = used.into_iter().chain(manifest.vars.keys().cloned()).collect();
+        let vars = environments.iter().flat_map(|environment| &environment.vars);
+        for (name, entry) in vars.filter(|(name, _)| !known.contains(*name)) {
+            let warning = Diagnostic::warning(format!("nothing uses the var `{name}`"))
+                .code("unused-var")
+                .at(&entry.key, "not under `[vars]`, and in no template")
+                .help("remove it");
+            warn(warning, name, &known);
+        }
+    }
+    if !declared.partial {
+        let defaults =
+            environments.iter().map(|environment| &environment.defaults).chain([&manifest.defaults]);
+        let inputs = defaults.filter_map(|defaults| defaults.get("inputs")?.value.table()).flatten();
+        for (name, entry) in inputs.filter(|(name, _)| !declared.variables.contains(*name)) {
+            let warning =
+                Diagnostic::warning(format!("no layer has a variable for the default input `{name}`"))
+                    .code("unused-input")
+                    .at(&entry.key, "")
+                    .help("remove it");
+            warn(warning, name, &declared.variables);
+        }
+    }
+    warnings
+}

@@ -3,6 +3,7 @@
 mod command;
 mod reading;
 mod roots;
+mod settings;
 mod states;
 mod wiring;
 

@@ -64,7 +64,7 @@ fn an_unreadable_file_switches_off_the_checks_that_need_it() {
     2 |   value = a |> b
       |             ^^^^ reading stopped here
       |
-      = help: if the engine accepts it, nothing need change; the checks that need this file are off
+      = help: the engine may accept it all the same, but the checks that need this file are off
 
     checked 2 layers: 1 warning
     ");
@@ -77,7 +77,7 @@ fn an_unreadable_var_file_is_not_quoted() {
     warning[unreadable-file]: cannot read `app/terraform.tfvars`: its syntax is not understood
      |
      = note: reading stopped on line 1
-     = help: if the engine accepts it, nothing need change; the checks that need this file are off
+     = help: the engine may accept it all the same, but the checks that need this file are off
 
     checked 2 layers: 1 warning
     ");
@@ -155,4 +155,50 @@ fn a_chain_of_locals_each_nested_to_the_limit_fits_the_stack() {
     assert_clean(
         &Project::new().manifest("[layers.app]\n").layer("app", &format!("locals {{\n{locals}}}\n{read}")),
     );
+}
+
+#[test]
+fn inputs_from_loses_no_wire_to_an_unreadable_file() {
+    let newer = "locals {\n  a = b |> c\n}\n";
+    let project = |file: &str, text: &str| {
+        pair("inputs_from = ['infra']")
+            .file("app/size.tf", "variable \"size\" { default = 1 }\n")
+            .file("infra/size.tf", "output \"size\" { value = 2 }\n")
+            .file(file, text)
+    };
+    for (file, text) in [
+        ("infra/size.tf", format!("{newer}output \"size\" {{ value = 2 }}\n")),
+        ("app/size.tf", format!("variable size {{ default = 1 }}\n{newer}")),
+        ("infra/size.tf.json", r#"{ "output": [{ "size": { "value": "${b |> c}" } }] }"#.to_owned()),
+    ] {
+        let project = project(file.trim_end_matches(".json"), "").file(file, text);
+        for command in ["check", "plan"] {
+            let run = project.run(&[command]).code(1);
+            run.says("cannot wire `size` from `infra` to `app`").says(&format!("declared in `{file}`"));
+        }
+        project.append("stack.toml", "inputs.size = '${infra.size}'");
+        assert_eq!(codes(&project), ["unreadable-file"]);
+    }
+    let run = project("infra/size.tf", newer).run(&["check"]).code(0);
+    run.says("may miss a wire").says("declared in `infra/size.tf`").says("left unwired: `size`");
+}
+
+#[test]
+fn a_variable_has_its_declared_type_where_it_decides_a_read() {
+    for (ty, given, condition, expected) in [
+        ("bool", "'true'", "var.on == true", &["missing-edge"][..]),
+        ("bool", "'false'", "var.on == true", &[]),
+        ("number", "'1'", "var.on == 1", &["missing-edge"]),
+        ("string", "1", "var.on != \"1\"", &[]),
+        ("map(bool)", "{ a = 'false' }", "var.on.a == true", &[]),
+        ("any", "'true'", "(true ? true : \"no\") == var.on", &["missing-edge"]),
+        ("string", "'x'", "var.on == null", &[]),
+    ] {
+        let root = format!(
+            "variable \"on\" {{ type = {ty} }}\ndata \"terraform_remote_state\" \"infra\" {{\n\
+             count = {condition} ? 1 : 0\nbackend = \"local\"\nconfig = {{ path = \"../infra/terraform.tfstate\" }}\n}}\n"
+        );
+        let project = pair(&format!("inputs.on = {given}")).layer("app", &root);
+        assert_eq!(codes(&project), expected, "{ty} {given} {condition}");
+    }
 }

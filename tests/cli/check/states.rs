@@ -118,3 +118,37 @@ fn a_linked_folder_is_the_same_root() {
     std::os::unix::fs::symlink("a", project.path("b")).unwrap();
     assert_eq!(codes(&project), ["shared-state"]);
 }
+
+#[test]
+fn a_path_spelt_alike_in_two_files_is_two_roots() {
+    let layer = |name| format!("[layers.{name}]\npath = 'app'\nworkspace = '${{env.NOT_SET}}'\n");
+    let project = Project::new()
+        .manifest("include = ['*/layers.toml']")
+        .file("x/layers.toml", layer("x"))
+        .file("y/layers.toml", layer("y"))
+        .layer("x/app", "")
+        .layer("y/app", "");
+    assert_clean(&project);
+    project.replace("y/layers.toml", "'app'", "'../x/app'");
+    assert_eq!(codes(&project), ["shared-state"]);
+}
+
+#[test]
+fn one_name_on_two_servers_is_two_states() {
+    for (block, setting) in [
+        ("kubernetes", "env.KUBE_CONFIG_PATH = '/k/KEY'"),
+        ("kubernetes", "env.KUBE_CONFIG_PATHS = '/k/all:/k/KEY'"),
+        ("kubernetes", "env.KUBE_CTX = 'KEY@cluster'"),
+        ("kubernetes", "backend = { config_context = 'admin', config_path = 'KEY' }"),
+        ("kubernetes", "backend.config_paths = ['~/KEY']"),
+        ("s3", "env.AWS_ENDPOINT_URL = 'http://KEY.invalid'"),
+    ] {
+        let names = if block == "s3" { "bucket = \"b\"\nkey = \"k\"" } else { "secret_suffix = \"s\"" };
+        let project = Project::new()
+            .manifest(&format!("[layers.a]\nfor_each = ['eu', 'us']\n{setting}"))
+            .layer("a", &format!("terraform {{\nbackend \"{block}\" {{\n{names}\n}}\n}}\n"));
+        assert_eq!(codes(&project), ["shared-state"], "{setting}");
+        project.replace("stack.toml", "KEY", "${each.key}");
+        assert_clean(&project);
+    }
+}

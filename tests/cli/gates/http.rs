@@ -145,3 +145,16 @@ fn a_value_that_can_never_work_fails_without_waiting() {
         assert!(run.reason(&format!("l{index}")).contains(problem), "expected {problem:?}\n{run}");
     }
 }
+
+#[test]
+fn an_endpoint_slower_than_the_first_try_holds_at_a_later_one() {
+    let mut delays = [10_100, 10_100].into_iter();
+    let server = Server::start(move |_| {
+        std::thread::sleep(std::time::Duration::from_millis(delays.next().unwrap_or(0)));
+        reply("200 OK", "")
+    });
+
+    with_gates(&[format!("http = '{}'", server.url("/"))]).apply();
+
+    assert_eq!(server.requests().len(), 2);
+}

@@ -75,7 +75,13 @@ fn config_shows_no_secret() {
         .layer("a", "terraform {\n  backend \"pg\" {}\n}\nvariable \"pin\" { sensitive = true }")
         .manifest(
             r#"
+            vars.db = { host = "db.internal", password = "hunter6", urls = ["redis://:hunter7@cache"] }
             [layers.a]
+            hooks.after_apply = [{ command = "true", env.DEPLOY_TOKEN = "hunter8" }]
+            ready = [
+              { http = "https://me:hunter9@localhost/", client_cert = "c", client_key = "hunter10" },
+              { http = "https://me:${env.SECRET}@localhost/", headers.Authorization = "Bearer hunter11" },
+            ]
             inputs.pin = "hunter1"
             backend.conn_str = "postgres://me:hunter2@db/states"
             env = { API_TOKEN = "hunter3", PGPASSWORD = "${env.SECRET}", OTHER = "${var.given}" }
@@ -84,6 +90,6 @@ fn config_shows_no_secret() {
         .env("SECRET", "hunter4");
     for format in [&[][..], &["--json"]] {
         let run = project.run(&[&["config", "--var", "given=hunter5"], format].concat()).code(0);
-        run.never_says("hunter").says("${env.SECRET}");
+        run.never_says("hunter").says("me:${env.SECRET}@").says("db.internal");
     }
 }

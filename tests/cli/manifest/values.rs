@@ -49,3 +49,61 @@ fn an_unset_variable_stops_only_a_run_that_needs_it() {
     project.run(&["plan", "a"]).code(0);
     project.run(&["plan"]).code(1).says("the environment variable `WS` is not set");
 }
+
+#[test]
+fn a_removed_layer_still_gathers_from_a_removed_instance() {
+    let project = Project::new().layer("echo", ECHO).manifest(
+        r#"
+        [layers.all]
+        path = "echo"
+        inputs.x = "${web.x}"
+        hooks.before_destroy = [{ command = 'echo "$X" > ../gathered', env.X = "${web.x.eu}" }]
+        [layers.web]
+        path = "echo"
+        for_each = ["eu", "us"]
+        workspace = "${each.key}"
+        inputs.x = "${each.key}"
+        "#,
+    );
+    project.append("echo/main.tf", "resource \"terraform_data\" \"x\" {}\n");
+    project.apply();
+    project.replace("stack.toml", "[layers.all]", "[layers.all]\nremoved = true");
+    project.append("stack.toml", "removed = ['eu']");
+
+    project
+        .report(&["apply", "--auto-approve"])
+        .code(0)
+        .has(&[("all", "destroyed"), ("web:eu", "destroyed")]);
+
+    assert_eq!(project.read("gathered"), "eu\n");
+}
+
+#[test]
+fn a_var_that_computes_another_s_name_is_refused() {
+    let project = Project::new()
+        .layer("a", ECHO)
+        .manifest("vars = { a = '${var[var.k]}', k = 'z', z = 1 }\nlayers.a.inputs.x = '${var.a}'");
+    project.run(&["plan"]).code(1).says("a var cannot compute the name of another").says("in a table");
+}
+
+#[test]
+fn an_unset_variable_in_a_label_stops_only_a_selection_by_tag() {
+    let project = Project::new()
+        .layer("a", "")
+        .manifest("[layers.a]\ndescription = '${env.NOPE}'\ntags = ['${env.TEAM}']");
+    project.run(&["plan"]).code(0);
+    project.run(&["list", "--tag", "x"]).code(1).says("`TEAM` is not set").never_says("`NOPE`");
+}
+
+#[test]
+fn a_reference_stands_for_a_table_that_does_not_merge() {
+    let project = Project::new().layer("a", "").manifest(
+        "vars.t = { A = 'one' }\n[layers.a]\nhooks.before_plan = [{ command = 'echo $A > seen', env = '${var.t}' }]\n",
+    );
+    project.run(&["plan"]).code(0);
+    assert_eq!(project.read("a/seen"), "one\n");
+    project.append("stack.toml", "ready = [{ http = 'http://localhost', headers = '${var.t.A}' }]\n");
+    project.run(&["check"]).code(1).says("`headers` must be a table whose keys are known");
+    project.append("stack.toml", "inputs = '${var.t}'\n");
+    project.run(&["check"]).code(1).says("`inputs.KEY = '${var.t.KEY}'`");
+}

@@ -96,6 +96,14 @@ fn clash(state: &State, claims: &[Claim]) -> Diagnostic {
     if let State::Named { identity, .. } = state {
         error = error.note(format!("the state is `{identity}`"));
     }
+    // Whichever part is missing, the other must stay, or mending one clash would bring on the next.
+    let apart = match apart {
+        "${stack.environment}" if first.layer.contains(':') => format!("{apart}-${{each.key}}"),
+        "${each.key}" | "${layer.name}" if first.environment.is_some() => {
+            format!("${{stack.environment}}-{apart}")
+        }
+        _ => apart.to_owned(),
+    };
     let way = match first.has_backend_block {
         true => format!("put `{apart}` in `backend` or `workspace`"),
         false => format!("set `workspace = \"{apart}\"`"),

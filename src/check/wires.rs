@@ -33,6 +33,10 @@ impl Checker<'_> {
                 }
                 _ => {}
             }
+            if name == "outputs" {
+                error =
+                    error.help(format!("leave out `.outputs`: write `${{{}.OUTPUT}}`", upstream.family()));
+            }
             self.lacks(upstream, error);
         }
     }

@@ -226,6 +226,21 @@ impl Site<'_> {
                 .help("use a var here; outputs may be used in `inputs`, `env`, gates and hooks");
             return Err(error.suggest(root, crate::manifest::RESERVED).into());
         };
+        let meant = match (root, steps) {
+            ("self", _) => member.name.split(':').next(),
+            ("layers" | "dependency" | "module", [layer, ..]) => {
+                families.get(layer).map(|family| &*family.name)
+            }
+            _ => None,
+        };
+        if let Some(layer) = meant.filter(|_| families.get(root).is_none()) {
+            let error =
+                Diagnostic::error(format!("unknown layer `{root}`")).code("unknown-layer").at(span, "");
+            let own_key = if root == "self" && member.instance.is_some() { "[each.key]" } else { "" };
+            return Err(error
+                .help(format!("start with the layer's name: `${{{layer}{own_key}.OUTPUT}}`"))
+                .into());
+        }
         let family = families.find(root, span, true, findings)?;
         let by_key = matches!(reference.steps.first(), Some(Step::Key(_) | Step::Computed(_)));
         let (key, steps) = match steps {

@@ -88,6 +88,7 @@ impl<'a> Loom<'a> {
     /// The layers that a list such as `depends_on` names, each with its instance key if it has one.
     fn listed(&self, draft: &mut Draft, key: &str) -> Vec<(&'a Family, Option<String>, Spanned<String>)> {
         let items = draft.settings.get(key).and_then(|list| self.context.findings.keep(list.items(key)));
+        draft.complete &= items.is_some() || draft.settings.get(key).is_none();
         let found = items.unwrap_or_default().iter().map(|item| {
             let text = item.text(key)?;
             let (name, instance) =

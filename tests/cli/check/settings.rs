@@ -58,3 +58,19 @@ fn a_pattern_is_not_blamed_for_a_name_that_check_made_up() {
     project.append("stack.toml", "inputs.colour = 1");
     assert_eq!(codes(&project), ["unknown-variable"]);
 }
+
+#[test]
+fn a_reference_in_another_tool_s_form_is_pointed_to_ours() {
+    for (written, ours) in [
+        ("infra.outputs.vpc_id", "`${infra.OUTPUT}`"),
+        ("layers.infra.vpc_id", "`${infra.OUTPUT}`"),
+        ("self.url", "`${app.OUTPUT}`"),
+    ] {
+        pair(&format!("inputs.vpc_id = '${{{written}}}'")).run(&["check"]).code(1).says(ours);
+    }
+}
+
+#[test]
+fn inputs_from_without_brackets_is_one_mistake() {
+    assert_eq!(codes(&pair("inputs_from = 'infra'")), ["wrong-type"]);
+}

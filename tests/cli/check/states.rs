@@ -152,3 +152,16 @@ fn one_name_on_two_servers_is_two_states() {
         assert_clean(&project);
     }
 }
+
+#[test]
+fn instances_in_environments_are_offered_a_workspace_that_parts_both() {
+    for partial in ["${each.key}", "${stack.environment}"] {
+        let project = Project::new().layer("a", "").manifest(&format!(
+            "environments = {{ dev = {{}}, prod = {{}} }}\n[layers.a]\nfor_each = ['eu', 'us']\nworkspace = '{partial}'"
+        ));
+        let both = "${stack.environment}-${each.key}";
+        project.run(&["check"]).code(1).says(both);
+        project.replace("stack.toml", partial, both);
+        assert_clean(&project);
+    }
+}

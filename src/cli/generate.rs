@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::global::Global;
 use super::load;
-use crate::base::diagnostic::Result;
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::manifest::Manifest;
 use crate::{generate, report};
 
@@ -45,7 +45,15 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         Kind::Makefile => {
             let manifest = Manifest::load(global.file.as_deref())?;
             let file = global.file.as_ref().map(|file| file.display().to_string());
-            generate::makefile(&manifest, &load::options(global, &[]), file.as_ref())?
+            let destination = args.write.as_deref().or(args.check.as_deref());
+            let text =
+                generate::makefile(&manifest, &load::options(global, &[]), file.as_ref(), destination)?;
+            if let (Some(dir), None) = (&global.directory, destination) {
+                let warning = Diagnostic::warning(format!("this Makefile belongs in `{}`", dir.display()))
+                    .help("to keep it elsewhere, use `--write FILE`, with FILE relative to that folder");
+                report::print_diagnostics(&[warning]);
+            }
+            text
         }
     };
     match (&args.check, &args.write) {

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use askama::Template;
 
 use super::pipeline::{Job, Pipeline};
-use super::render;
+use super::{distinct_id, render};
 use crate::base::diagnostic::Result;
-use crate::base::digest::digest;
 use crate::stack::Stack;
 
 /// GitHub reads 50,000 YAML nodes at most, aliases expanded. A job takes some 140, and a need one.
@@ -41,9 +40,9 @@ fn ids(jobs: &[Job]) -> HashMap<String, String> {
     for job in jobs {
         *uses.entry(plain(job)).or_default() += 1;
     }
-    let id = |job: &Job| match plain(job) {
-        id if uses[&id] == 1 && id.len() <= LONGEST_JOB_ID => id,
-        id => format!("{}-{}", &id[..id.len().min(LONGEST_JOB_ID - 9)], &digest(&job.layer)[..8]),
+    let id = |job: &Job| {
+        let plain = plain(job);
+        distinct_id(&plain, uses[&plain] > 1, &job.layer, LONGEST_JOB_ID)
     };
     jobs.iter().map(|job| (job.layer.clone(), id(job))).collect()
 }

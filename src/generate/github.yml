@@ -17,7 +17,7 @@ permissions:
   contents: read
   # id-token: write  # to sign in to a cloud with OIDC
 env:
-  # Credentials for backends and providers go here, or in the `sign-in` step.
+  # A pull request's plan gets all of these. Credentials go in the two sign-in steps.
 <%- if let Some(engine) = pipeline.engine %>
   STACKCTL_ENGINE: <[ engine ]>
 <%- endif %>
@@ -25,11 +25,14 @@ env:
   APPLY_FLAG: ""
 # stackctl:end
 
-# Runs that apply take turns, and one that has begun is never cancelled. Plans of pull requests
-# and checks for drift queue apart, so that they cannot push a waiting apply out of the queue.
+# stackctl:keep concurrency
+# Runs take turns. Without `queue: max`, any new run would cancel an apply that is waiting.
+# A fork's pull request reads no state, and stays out so that it cannot fill the queue.
 concurrency:
-  group: <[ pipeline.id ]>/${{ github.event.pull_request.number || (github.event_name == 'schedule' && 'drift') || 'apply' }}
+  group: <[ pipeline.id ]>/${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && github.run_id || 'state' }}
   cancel-in-progress: false
+  queue: max
+# stackctl:end
 
 defaults:
   run:
@@ -46,7 +49,7 @@ jobs:
         with:
           persist-credentials: false
       - &engine
-<%- if pipeline.opentofu %>
+<%- if !pipeline.terraform %>
         uses: opentofu/setup-opentofu@v2
         with:
           tofu_wrapper: false
@@ -65,6 +68,14 @@ jobs:
           chmod +x "$RUNNER_TEMP/bin/stackctl"
           echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
       # stackctl:end
+<%- if pipeline.mixes_engines() %>
+      # stackctl:keep second-engine
+      - &second-engine
+        uses: opentofu/setup-opentofu@v2
+        with:
+          tofu_wrapper: false
+      # stackctl:end
+<%- endif %>
       - name: Check the stack, and that this file matches it
         run: |
           <[ pipeline.stackctl ]><[ pipeline.vars ]> check
@@ -79,11 +90,14 @@ jobs:
     steps:
       - *checkout
       - *engine
+<%- if pipeline.mixes_engines() %>
+      - *second-engine
+<%- endif %>
       - *stackctl
       # stackctl:keep sign-in
       - &sign-in
-        name: Sign in
-        run: echo "Replace this step to sign in to a cloud."
+        name: Sign in to plan
+        run: echo "Replace this step to sign in with credentials that only read and lock state."
       # stackctl:end
       - name: Plan
         run: |
@@ -137,6 +151,9 @@ jobs:
     steps:
       - *checkout
       - *engine
+<%- if pipeline.mixes_engines() %>
+      - *second-engine
+<%- endif %>
       - *stackctl
       - *sign-in
       - name: Look for drift
@@ -146,13 +163,23 @@ jobs:
 
   review:
     needs: check
-    if: github.event_name == 'push' || github.event_name == 'workflow_dispatch'
+    # stackctl:keep branch
+    # A run by hand can name any branch, and only this one is applied.
+    if: >-
+      github.event_name == 'push' || (github.event_name == 'workflow_dispatch'
+      && github.ref == format('refs/heads/{0}', github.event.repository.default_branch))
+    # stackctl:end
     runs-on: *runner
     outputs:
-      pending: ${{ steps.pending.outputs.pending }}
+      # GitHub drops an output that holds a masked value. So only a word too short to be
+      # masked skips the approval, and a missing one does not.
+      unchanged: ${{ steps.pending.outputs.unchanged }}
     steps:
       - *checkout
       - *engine
+<%- if pipeline.mixes_engines() %>
+      - *second-engine
+<%- endif %>
       - *stackctl
       - *sign-in
       - name: Plan
@@ -165,9 +192,12 @@ jobs:
       - name: See whether there is anything to approve
         id: pending
         run: |
-          if grep -Eq '"status": "(planned|previewed|deferred)"' "$RUNNER_TEMP/report.json"; then
-            echo pending=true >> "$GITHUB_OUTPUT"
-          fi
+          code=0
+          grep -Eq '"status": "(planned|previewed|deferred)"' "$RUNNER_TEMP/report.json" || code=$?
+          case $code in
+            1) echo unchanged=yes >> "$GITHUB_OUTPUT" ;;
+            *) exit "$code" ;;
+          esac
       - name: Keep the encrypted plan
         uses: *upload
         with:
@@ -180,7 +210,7 @@ jobs:
 
   approve:
     needs: review
-    if: needs.review.outputs.pending == 'true'
+    if: needs.review.outputs.unchanged != 'yes'
     runs-on: *runner
     # stackctl:keep approval
     environment: "<[ pipeline.environment ]>"
@@ -201,14 +231,21 @@ jobs:
     name: "<% if job.removed %>remove<% else %>apply<% endif %> <[ job.layer ]>"
     needs: [<[ self.needs(job) ]>]
     runs-on: *runner
+    environment: "<[ pipeline.environment ]>-apply"
     env:
       LAYER: "<[ job.layer ]>"
 <%- if loop.first %>
     steps:<% if !loop.last %> &apply<% endif %>
       - *checkout
       - *engine
+<%- if pipeline.mixes_engines() %>
+      - *second-engine
+<%- endif %>
       - *stackctl
-      - *sign-in
+      # stackctl:keep apply-sign-in
+      - name: Sign in to apply
+        run: echo "Replace this step to sign in with credentials that only this job's environment has."
+      # stackctl:end
       - uses: *download
         with:
           name: plan

@@ -6,7 +6,7 @@
 
 # stackctl:keep settings
 .<[ id ]>-setup:
-  # image: an image with a shell and <% if pipeline.opentofu %>tofu<% else %>terraform<% endif %>, and with stackctl or curl
+  # image: an image with a shell, git, <% if pipeline.terraform %>terraform, <% endif %><% if pipeline.opentofu %>tofu, <% endif %>and with stackctl or curl
   # tags, id_tokens and services go here too.
   variables:
     # Where this file is in the repository.
@@ -140,6 +140,16 @@
 <[ id ]>-review:
   extends: [".<[ id ]>-reporting", ".<[ id ]>-child"]
   script:
+    # stackctl:keep newest
+    # The resource group is free between `changes` and `deploy`, and by default has no order.
+    # So a newer commit may have had its turn already, and this one must not undo it.
+    - |
+      newest=$(git ls-remote --exit-code origin "refs/heads/$CI_COMMIT_BRANCH") || exit 1
+      case $newest in
+        "$CI_COMMIT_SHA"*) ;;
+        *) echo "The branch has a newer commit. Approve its pipeline, or start a new one."; exit 1 ;;
+      esac
+    # stackctl:end
     - |
       : "${STACKCTL_PLAN_KEY:?a saved plan holds secrets, so set this variable to an age key}"
     - |

@@ -3,7 +3,7 @@
 
 # stackctl:keep settings
 STACKCTL ?= {{ stackctl }}
-ENV ?={{ environment }}
+DEFAULT_ENV :={{ environment }}
 # stackctl:end
 
 ALL_LAYERS :={{ layers }}
@@ -12,10 +12,26 @@ SHORT_NAMES := $(ALL_LAYERS)
 {%- else %}
 SHORT_NAMES := $(filter-out {{ clashing }},$(ALL_LAYERS))
 {%- endif %}
-APPROVE = $(if $(filter 1,$(AUTO_APPROVE)),--auto-approve)
 
-ifneq ($(ENV),)
-export STACKCTL_ENVIRONMENT := $(ENV)
+# The value of the variable $1, if it was set in the place $2.
+set_in = $(if $(filter $2,$(firstword $(origin $1))),$(value $1))
+
+CHOSEN_ENV := $(or $(call set_in,ENV,command),$(STACKCTL_ENVIRONMENT),$(if $(call set_in,ENV,file),$(ENV)),$(DEFAULT_ENV))
+ifneq ($(CHOSEN_ENV),)
+override STACKCTL_ENVIRONMENT := $(CHOSEN_ENV)
+export STACKCTL_ENVIRONMENT
+endif
+
+# make cannot tell `ENV=dev make` from an ENV that was exported for another program, so it
+# neither obeys nor passes over one. A path is the shell's start-up file.
+INHERITED_ENV := $(call set_in,ENV,environment)
+STRAY_ENV := $(if $(findstring /,$(INHERITED_ENV)),,$(filter-out .% $(CHOSEN_ENV),$(INHERITED_ENV)))
+RUN = $(if $(STRAY_ENV),$(error ENV=$(STRAY_ENV) is inherited; run `make $(MAKECMDGOALS) ENV=$(STRAY_ENV)`, or unset ENV))$(STACKCTL)
+
+ifeq ($(call set_in,AUTO_APPROVE,environment),1)
+APPROVE = $(warning an inherited AUTO_APPROVE is ignored; run `make $(MAKECMDGOALS) AUTO_APPROVE=1`)
+else
+APPROVE = $(if $(filter 1,$(AUTO_APPROVE)),--auto-approve)
 endif
 
 # stackctl runs layers in parallel itself. Goals go one at a time, even under -j.
@@ -38,19 +54,19 @@ help:
 
 # With exec, a signal from make reaches stackctl and not a shell in between.
 check plan drift:
-	exec $(STACKCTL) $@ $(ARGS)
+	exec $(RUN) $@ $(ARGS)
 
 apply destroy:
-	exec $(STACKCTL) $@ $(APPROVE) $(ARGS)
+	exec $(RUN) $@ $(APPROVE) $(ARGS)
 
 $(addprefix plan-,$(ALL_LAYERS)): plan-%:
-	exec $(STACKCTL) plan $* --with-upstream $(ARGS)
+	exec $(RUN) plan $* --with-upstream $(ARGS)
 
 $(addprefix apply-,$(ALL_LAYERS)): apply-%:
-	exec $(STACKCTL) apply $* --with-upstream $(APPROVE) $(ARGS)
+	exec $(RUN) apply $* --with-upstream $(APPROVE) $(ARGS)
 
 $(addprefix destroy-,$(ALL_LAYERS)): destroy-%:
-	exec $(STACKCTL) destroy $* $(APPROVE) $(ARGS)
+	exec $(RUN) destroy $* $(APPROVE) $(ARGS)
 
 $(SHORT_NAMES): %: apply-%
 

@@ -1,11 +1,12 @@
 //! A Makefile that wraps stackctl.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use askama::Template;
 
 use super::{flags, render, shell};
-use crate::base::diagnostic::{Error, Result};
+use crate::base::diagnostic::{Context, Error, Result};
 use crate::manifest::Manifest;
 use crate::stack::Options;
 
@@ -23,8 +24,14 @@ struct Makefile {
     clashing: String,
 }
 
-/// One file serves every environment. `file` is the manifest as the user named it, if they did.
-pub fn makefile(manifest: &Manifest, options: &Options, file: Option<&String>) -> Result<String> {
+/// One file serves every environment. `file` is the manifest as the user named it, if they did, and
+/// `destination` is where the result is going, if that is known.
+pub fn makefile(
+    manifest: &Manifest,
+    options: &Options,
+    file: Option<&String>,
+    destination: Option<&Path>,
+) -> Result<String> {
     Error::unless_empty(manifest.findings.iter().filter(|found| found.is_error()).cloned().collect())?;
     if let Some(name) = &options.environment {
         manifest.environment(Some(name))?;
@@ -38,6 +45,7 @@ pub fn makefile(manifest: &Manifest, options: &Options, file: Option<&String>) -
     };
     let words = [
         vec!["stackctl".to_owned()],
+        flags("-C", &destination.map(way_back).transpose()?.flatten()),
         flags("-f", file),
         flags("--engine", &options.engine),
         flags("--var", &options.vars),
@@ -50,4 +58,13 @@ pub fn makefile(manifest: &Manifest, options: &Options, file: Option<&String>) -
         layers: names.iter().map(|name| format!(" {name}")).collect(),
         clashing: names.iter().filter(clashes).cloned().collect::<Vec<_>>().join(" "),
     })
+}
+
+/// The working directory as seen from the folder of `makefile`, unless they are the same.
+fn way_back(makefile: &Path) -> Result<Option<String>> {
+    let here = std::env::current_dir().context(|| "cannot find the working directory".to_owned())?;
+    let folder = here.join(makefile).with_file_name("");
+    let folder = folder.canonicalize().unwrap_or_else(|_| path_clean::clean(&folder));
+    let way = pathdiff::diff_paths(&here, folder).unwrap_or(here);
+    Ok(Some(way.display().to_string()).filter(|way| !way.is_empty()))
 }

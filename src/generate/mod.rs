@@ -14,9 +14,20 @@ pub use makefile::makefile;
 use askama::Template;
 
 use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::digest::digest;
 
 fn render(template: &impl Template) -> Result<String> {
     Ok(template.render().context(|| "cannot fill in the template".to_owned())? + "\n")
+}
+
+/// An id of at most `longest` bytes: the ASCII text `readable`, with a digest of `exact` if it is
+/// too long or may stand for something else too.
+fn distinct_id(readable: &str, is_ambiguous: bool, exact: &str, longest: usize) -> String {
+    if !is_ambiguous && readable.len() <= longest {
+        return readable.to_owned();
+    }
+    let tail = format!("-{}", &digest(exact)[..8]);
+    format!("{}{tail}", &readable[..readable.len().min(longest - tail.len())])
 }
 
 /// Words as one line of shell. Backslashes do the quoting, because they also break up the `${{`

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{flags, shell};
+use super::{distinct_id, flags, shell};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::inspect::Flavor;
 use crate::manifest::FILE_NAME;
@@ -22,6 +22,8 @@ pub struct Pipeline {
     pub vars: String,
     /// `--engine`, as a quoted YAML string.
     pub engine: Option<String>,
+    /// Whether any layer runs on each engine.
+    pub terraform: bool,
     pub opentofu: bool,
     /// In an order in which they can run.
     pub jobs: Vec<Job>,
@@ -57,16 +59,22 @@ impl Pipeline {
         let words = [vec!["stackctl".to_owned()], flags("-f", &named), flags("-e", &stack.environment)];
         let vars = shell(&flags("--var", &stack.options.vars))?;
         let id = id(file, stack.environment.as_deref());
+        let uses = |flavor| stack.layers.iter().any(|layer| layer.root.flavor == flavor);
         Ok(Self {
             environment: stack.environment.clone().unwrap_or_else(|| id.clone()),
             id,
             stackctl: shell(&words.concat())?,
             vars: if vars.is_empty() { vars } else { format!(" {vars}") },
             engine: stack.options.engine.as_deref().map(|engine| serde_json::Value::from(engine).to_string()),
-            opentofu: stack.layers.iter().all(|layer| layer.root.flavor == Flavor::OpenTofu),
+            terraform: uses(Flavor::Terraform),
+            opentofu: uses(Flavor::OpenTofu),
             jobs: jobs.collect(),
             repository: repository.to_owned(),
         })
+    }
+
+    pub fn mixes_engines(&self) -> bool {
+        self.terraform && self.opentofu
     }
 
     /// A path as jobs see it.
@@ -87,13 +95,13 @@ impl Pipeline {
 /// Not the stack's name, which by default is that of a folder that each checkout names anew.
 fn id(file: &Path, environment: Option<&str>) -> String {
     let place = if file.ends_with(FILE_NAME) { file.with_file_name("") } else { file.with_extension("") };
-    let exact = format!("stackctl/{}/{}", place.display(), environment.unwrap_or_default());
-    let words = exact.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+    let environment = environment.unwrap_or_default();
+    let text = format!("stackctl/{}/{environment}", place.display()).to_ascii_lowercase();
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
     let id = words.collect::<Vec<_>>().join("-");
-    if exact.is_ascii() && id.len() <= LONGEST_ID {
-        return id;
-    }
-    format!("{}-{}", &id[..id.len().min(LONGEST_ID - 9)], &crate::base::digest::digest(exact)[..8])
+    // A `-` may stand for a `/`, so only the top manifest's ids can be read back.
+    let is_exact = file == Path::new(FILE_NAME) && id.strip_prefix("stackctl-").unwrap_or("") == environment;
+    distinct_id(&id, !is_exact, &format!("{}\n{environment}", file.display()), LONGEST_ID)
 }
 
 fn refuse_local_state(stack: &Stack) -> Result<()> {

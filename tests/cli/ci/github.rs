@@ -7,7 +7,9 @@ const FILE: &str = ".github/workflows/stack.yml";
 #[track_caller]
 fn linted(stack: &Project, flags: &[&str]) -> String {
     stack.run(&[flags, &["generate", "github", "--write", FILE]].concat()).code(0);
-    Run::of(stack.program("actionlint", &[FILE])).code(0);
+    // actionlint 1.7.12 is older than GitHub's `queue`.
+    let unknown = r#"^unexpected key "queue" for "concurrency" section"#;
+    Run::of(stack.program("actionlint", &["-ignore", unknown, FILE])).code(0);
     stack.read(FILE)
 }
 
@@ -59,4 +61,75 @@ fn the_workflow_checks_itself_whatever_its_paths_and_values_hold() {
     assert!(!stack.path("owned").exists());
 
     stack.run(&["-f", folder, "--var", "word=a\nb", "generate", "github"]).code(1).says("control characters");
+}
+
+#[test]
+fn only_a_plan_that_is_known_to_be_empty_skips_the_approval() {
+    let workflow = linted(&remote_stack(TANGLE), &["-e", "prod"]);
+    assert!(workflow.contains("if: needs.review.outputs.unchanged != 'yes'\n"), "{workflow}");
+    let script =
+        workflow.split_once("id: pending\n        run: |").unwrap().1.split_once("- name").unwrap().0;
+
+    let stack = Project::new().manifest("[layers.a]").layer("a", RESOURCE);
+    let stack = stack.env("RUNNER_TEMP", ".").env("GITHUB_OUTPUT", "outputs");
+    let outputs = |code| {
+        stack.write("outputs", "");
+        Run::of(stack.program("bash", &["-ec", script])).code(code);
+        stack.read("outputs")
+    };
+    assert_eq!(outputs(2), "", "there is no report");
+    stack.run(&["plan", "--report", "report.json"]).code(0);
+    assert_eq!(outputs(0), "");
+    stack.apply();
+    stack.run(&["plan", "--report", "report.json"]).code(0);
+    assert_eq!(outputs(0), "unchanged=yes\n");
+}
+
+#[test]
+fn runs_share_one_queue_and_only_applies_of_the_default_branch_sign_in_to_write() {
+    let stack = remote_stack(TANGLE);
+    let workflow = linted(&stack, &["-e", "prod"]);
+    assert!(workflow.contains("|| 'state' }}\n  cancel-in-progress: false\n  queue: max\n"), "{workflow}");
+    let (planning, applying) = workflow.split_once("\n  approve:\n").unwrap();
+    let by_hand = "'workflow_dispatch'\n      && github.ref == format('refs/heads/{0}', github.event.repository.default_branch))";
+    assert_in_order(planning, &["\n  review:\n", by_hand]);
+    assert!(!planning.contains("environment:") && !applying.contains("*sign-in"), "{workflow}");
+    assert_eq!(applying.matches("environment: \"prod-apply\"").count(), applying.matches("LAYER: ").count());
+
+    // The step moves to whichever job comes first.
+    stack.replace(FILE, "Sign in to apply", "Mine");
+    stack.replace("stack.toml", "older = {", "oldest = {");
+    assert_in_order(&linted(&stack, &["-e", "prod"]), &["\n  approve:\n", "- name: Mine\n"]);
+}
+
+#[test]
+fn a_stack_of_both_engines_gets_both() {
+    let layers = "[layers]\na = { path = \"root\", engine = \"terraform\" }\nb = { path = \"other\", engine = \"tofu\" }";
+    let stack = remote_stack(layers).layer("other", REMOTE);
+    let run = |kind| {
+        let mut command = stack.command(&["generate", kind]);
+        command.env_remove("STACKCTL_ENGINE");
+        Run::of(command).code(0)
+    };
+    run("gitlab").says("git, terraform, tofu, and");
+    let workflow = run("github").stdout;
+    assert_in_order(&workflow, &["&engine", "setup-terraform", "&second-engine", "setup-opentofu"]);
+    assert_eq!(workflow.matches("- *engine\n      - *second-engine\n").count(), 4, "{workflow}");
+}
+
+#[test]
+fn no_two_stacks_or_environments_of_a_repository_share_an_id() {
+    let stack = remote_stack("[layers.a]\npath = \"root\"\n[environments.\"*\"]");
+    stack.git(&["init"]);
+    let manifest = stack.read("stack.toml");
+    let mut groups = std::collections::BTreeSet::new();
+    for (folder, environment) in
+        [("eu-west", "a"), ("eu/west", "a"), ("eu.west", "a"), ("eu", "west-a"), (".", "eu-west-a")]
+    {
+        stack.write(&format!("{folder}/stack.toml"), &manifest);
+        stack.write(&format!("{folder}/root/main.tf"), REMOTE);
+        let workflow = stack.run(&["-C", folder, "-e", environment, "generate", "github"]).code(0).stdout;
+        let group = workflow.split_once("  group: ").unwrap().1.split_once('/').unwrap().0;
+        assert!(group.starts_with("stackctl-eu-west-a") && groups.insert(group.to_owned()), "{group}");
+    }
 }

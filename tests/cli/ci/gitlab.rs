@@ -16,6 +16,7 @@ fn commit(stack: &Project) {
 
 fn with_pipeline(stack: Project, flags: &[&str]) -> Project {
     stack.git(&["init"]);
+    stack.git(&["remote", "add", "origin", stack.dir.to_str().unwrap()]);
     stack.write(".gitlab-ci.yml", stack.run(&[flags, &["generate", "gitlab"]].concat()).code(0).stdout);
     commit(&stack);
     stack
@@ -143,6 +144,24 @@ fn a_request_is_planned_and_nothing_is_saved_without_a_key() {
     let (run, jobs) = merge(&stack);
     run.says("set this variable to an age key");
     assert!(jobs.get("review") == Some(&false) && !jobs.contains_key("apply:a"), "{run}");
+}
+
+#[test]
+fn a_commit_that_has_been_overtaken_is_not_applied() {
+    let postgres = Postgres::start();
+    let stack = Project::new()
+        .manifest("[layers.a]\nbackend.conn_str = \"${env.DB}\"")
+        .layer("a", &format!("{REMOTE}{RESOURCE}"))
+        .env("STACKCTL_PLAN_KEY", age::pq::Identity::generate().to_string().expose_secret())
+        .env("DB", postgres.url());
+    let stack = with_pipeline(stack, &[]);
+    let newer = stack.copy().layer("a", REMOTE);
+    commit(&newer);
+    stack.git(&["remote", "set-url", "origin", newer.dir.to_str().unwrap()]);
+
+    let (run, jobs) = merge(&stack);
+    assert!(jobs.get("review") == Some(&false) && !jobs.contains_key("apply:a"), "{run}");
+    run.says("> The branch has a newer commit");
 }
 
 #[test]

@@ -70,3 +70,41 @@ fn a_signal_to_make_reaches_the_run() {
     running.wait().says("1 layer interrupted");
     assert_eq!(stack.resources("a"), ["terraform_data.x"]);
 }
+
+#[test]
+fn nothing_inherited_changes_the_environment_or_approves_unnoticed() {
+    let stack = with_makefile(remote_stack(TANGLE), &["-e", "prod"]);
+    stack.write("show", "echo \"$STACKCTL_ENVIRONMENT\" \"$@\"");
+    let destroy = |inherited: &[(&str, &str)], args: &[&str]| {
+        let mut command = stack.program("make", &[&["-s", "STACKCTL=sh show", "destroy"], args].concat());
+        command.envs(inherited.iter().copied());
+        Run::of(command)
+    };
+    for (inherited, args, wanted) in [
+        (&[][..], &[][..], "prod destroy\n"),
+        (&[("STACKCTL_ENVIRONMENT", "dev")], &[], "dev destroy\n"),
+        (&[("STACKCTL_ENVIRONMENT", "")], &[], "prod destroy\n"),
+        (&[("STACKCTL_ENVIRONMENT", "prod"), ("ENV", "other")], &["ENV=dev"], "dev destroy\n"),
+        (&[("ENV", "$HOME/.shrc")], &[], "prod destroy\n"),
+        (&[("ENV", ".kshrc")], &["-e"], "prod destroy\n"),
+        (&[("ENV", "prod")], &["AUTO_APPROVE=1"], "prod destroy --auto-approve\n"),
+    ] {
+        let run = destroy(inherited, args).code(0);
+        assert_eq!((run.stdout.as_str(), run.stderr.as_str()), (wanted, ""), "{inherited:?} {args:?}");
+    }
+    assert_eq!(destroy(&[("ENV", "dev")], &[]).code(2).says("`make destroy ENV=dev`").stdout, "");
+    let run = destroy(&[("AUTO_APPROVE", "1")], &[]).code(0);
+    assert_eq!(run.says("`make destroy AUTO_APPROVE=1`").stdout, "prod destroy\n");
+}
+
+#[test]
+fn a_makefile_finds_its_manifest_from_where_it_is_written_or_says_where_it_belongs() {
+    let stack = Project::new().file("my infra/stack.toml", "[layers.a]").layer("my infra/a", RESOURCE);
+    let generate = |flags: &[&str]| stack.run(&[&["-C", "my infra", "generate", "makefile"], flags].concat());
+    generate(&[]).code(0).says("this Makefile belongs in `my infra`");
+    for (file, folder) in [("../Makefile", "."), ("Makefile", "my infra"), ("../new/Makefile", "new")] {
+        generate(&["--write", file]).code(0).never_says("belongs");
+        make(&stack, &["-C", folder, "check"]).code(0);
+    }
+    assert!(stack.read("my infra/Makefile").contains("STACKCTL ?= stackctl\n"));
+}

@@ -93,6 +93,7 @@ impl Run {
         for to in references {
             match self.output(reader, &to, view).await? {
                 Some(value) => drop(found.0.insert((to.layer, to.output), value)),
+                None if to.optional => {}
                 None => missing.push(self.missing(reader, &to)),
             }
         }

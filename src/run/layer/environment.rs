@@ -1,14 +1,13 @@
 //! The environment of a layer's engine, hooks and gates. It reaches no other layer's.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::Value as Json;
 
 use super::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::process::{Environment, Kind};
+use crate::base::secret_names::{is_secret_name, passwords_in};
 use crate::base::value::{Data, Value};
 use crate::engine::{inherited_environment, text_of, user_command};
 use crate::event::{Events, Level, Step};
@@ -100,21 +99,14 @@ pub fn hide_settings(run: &Run, id: LayerId) {
 }
 
 pub(super) fn hide_if_secret(events: &Events, name: &str, data: &Data) {
-    static NAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)(password|passphrase|secret|token|credentials|conn_str|(access|secret|private|client|encryption|customer|api)_key(_pem)?)$")
-            .expect("the pattern is valid")
-    });
-    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"://[^/:@\s]*:(\S+)@|(?i)password=([^\s&;]+)").expect("the pattern is valid")
-    });
     match data {
         Data::Map(entries) => entries.iter().for_each(|(name, data)| hide_if_secret(events, name, data)),
         Data::String(text) => {
-            if NAME.is_match(name) {
+            if is_secret_name(name) {
                 events.hide(data);
             }
-            for password in PASSWORD.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2))) {
-                events.hide(&Data::String(password.as_str().to_owned()));
+            for password in passwords_in(text) {
+                events.hide(&Data::String(text[password].to_owned()));
             }
         }
         _ => {}

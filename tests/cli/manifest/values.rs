@@ -79,6 +79,19 @@ fn a_removed_layer_still_gathers_from_a_removed_instance() {
 }
 
 #[test]
+fn a_removed_layer_does_without_an_instance_that_is_already_destroyed() {
+    let project = Project::new().layer("echo", ECHO).manifest(
+        "[layers.web]\npath = 'echo'\nfor_each = ['us']\nremoved = ['eu']\nworkspace = '${each.key}'\ninputs.x = 1\n\
+         [layers.all]\npath = 'echo'\ninputs.x = '${web.x}'\n",
+    );
+    project.append("echo/main.tf", "resource \"terraform_data\" \"x\" {}\n");
+    project.apply();
+    project.append("stack.toml", "removed = true");
+
+    project.report(&["apply", "--auto-approve"]).code(0).has(&[("all", "destroyed")]);
+}
+
+#[test]
 fn a_var_that_computes_another_s_name_is_refused() {
     let project = Project::new()
         .layer("a", ECHO)

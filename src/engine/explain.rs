@@ -34,6 +34,11 @@ pub fn is_neighbours_lock(error: &Error) -> bool {
     says(error, &["locked for workspace creation"])
 }
 
+/// First inits on one `pg` database race to make a sequence that they share. The loser need only try again.
+pub fn lost_race_to_set_up(error: &Error) -> bool {
+    says(error, &["violates unique constraint \"pg_", "\"global_states_id_seq\" already exists"])
+}
+
 pub fn is_locked(error: &Error) -> bool {
     says(error, &["acquiring the state lock"])
 }

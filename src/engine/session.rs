@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::message::{self, Kind, Message};
 use super::state::State;
-use super::{Engine, document};
+use super::{Engine, document, explain};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::process::{self, Command, Environment, Exit, Presence, Stop, Stream};
 use crate::base::value::Outputs;
@@ -43,7 +43,14 @@ impl Session<'_> {
         let in_default =
             Self { workspace: self.workspace.as_ref().map(|_| "default".to_owned()), ..self.clone() };
         let args = words(&["init", "-input=false", "-no-color", LOCK_TIMEOUT], &self.early_variables);
-        in_default.text([args, flags.to_vec()].concat()).await.map(drop)
+        let init = async || in_default.text([&args, flags].concat()).await;
+        for _ in 0..3 {
+            match init().await {
+                Err(error) if explain::lost_race_to_set_up(&error) => {}
+                done => return done,
+            }
+        }
+        init().await
     }
 
     pub async fn create_workspace(&self, name: &str) -> Result<()> {

@@ -120,3 +120,21 @@ fn an_encrypted_state_and_plan_work_through_the_engine() {
     assert!(s.state("infra").get("encrypted_data").is_some());
     s.apply().has(&[("infra", "unchanged"), ("k8s", "unchanged")]);
 }
+
+#[test]
+fn an_init_that_loses_the_race_to_set_up_a_database_is_made_again() {
+    let postgres = Postgres::start();
+    let s = Project::new()
+        .manifest(&format!("[layers.a]\nbackend.conn_str = \"{}\"\n", postgres.url()))
+        .layer("a", &format!("{PG}{PLAIN}"));
+    // The rival's sequence is not committed until the engine is waiting to make its own.
+    let rival = "begin; create sequence public.global_states_id_seq; do $$ begin \
+                 while not exists (select from pg_locks where not granted) loop perform pg_sleep(0.05); end loop; end $$; commit";
+    let mut rival = Running::start(s.program("psql", &[&postgres.url(), "-c", rival]));
+    rival.until("it holds the name", || {
+        postgres.sql("select count(*) from pg_stat_activity where wait_event = 'PgSleep'").trim() == "1"
+    });
+    let calls = s.shim("");
+    s.apply().has(&[("a", "applied")]);
+    assert_eq!(calls.of("a")[..3], ["init", "init", "state"]);
+}

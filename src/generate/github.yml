@@ -26,12 +26,11 @@ env:
 # stackctl:end
 
 # stackctl:keep concurrency
-# Runs take turns. Without `queue: max`, any new run would cancel an apply that is waiting.
-# A fork's pull request reads no state, and stays out so that it cannot fill the queue.
+# Applies take turns, and one that has started is never cancelled. Runs that only read have groups
+# of their own: in this one, they would push out an apply that is waiting.
 concurrency:
-  group: <[ pipeline.id ]>/${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && github.run_id || 'state' }}
+  group: <[ pipeline.id ]>/${{ github.event.pull_request.number || (github.event_name == 'schedule' && 'drift') || 'apply' }}
   cancel-in-progress: false
-  queue: max
 # stackctl:end
 
 defaults:

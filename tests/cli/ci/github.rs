@@ -7,9 +7,7 @@ const FILE: &str = ".github/workflows/stack.yml";
 #[track_caller]
 fn linted(stack: &Project, flags: &[&str]) -> String {
     stack.run(&[flags, &["generate", "github", "--write", FILE]].concat()).code(0);
-    // actionlint 1.7.12 is older than GitHub's `queue`.
-    let unknown = r#"^unexpected key "queue" for "concurrency" section"#;
-    Run::of(stack.program("actionlint", &["-ignore", unknown, FILE])).code(0);
+    Run::of(stack.program("actionlint", &[FILE])).code(0);
     stack.read(FILE)
 }
 
@@ -86,10 +84,10 @@ fn only_a_plan_that_is_known_to_be_empty_skips_the_approval() {
 }
 
 #[test]
-fn runs_share_one_queue_and_only_applies_of_the_default_branch_sign_in_to_write() {
+fn applies_take_turns_and_only_those_of_the_default_branch_sign_in_to_write() {
     let stack = remote_stack(TANGLE);
     let workflow = linted(&stack, &["-e", "prod"]);
-    assert!(workflow.contains("|| 'state' }}\n  cancel-in-progress: false\n  queue: max\n"), "{workflow}");
+    assert!(workflow.contains("|| 'apply' }}\n  cancel-in-progress: false\n"), "{workflow}");
     let (planning, applying) = workflow.split_once("\n  approve:\n").unwrap();
     let by_hand = "'workflow_dispatch'\n      && github.ref == format('refs/heads/{0}', github.event.repository.default_branch))";
     assert_in_order(planning, &["\n  review:\n", by_hand]);

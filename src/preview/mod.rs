@@ -18,7 +18,7 @@ pub use modules::downloaded_read;
 pub use outputs::planned_outputs;
 pub use reach::Reach;
 pub use shadow::Shadow;
-pub use within::{Excess, beyond};
+pub use within::beyond;
 
 use crate::base::value::{Outputs, Value};
 

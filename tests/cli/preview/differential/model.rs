@@ -136,7 +136,8 @@ const VIEWS: &[View] = &[
     },
     View {
         name: "secrets",
-        value: "sensitive({ user = LABEL, tokens = [for item in ITEMS : item.id] })",
+        // Its text is its own: a secret is masked wherever it shows, in an address too.
+        value: "sensitive({ user = upper(LABEL), tokens = [for item in ITEMS : item.id] })",
         types: &["object({ user = string, tokens = list(string) })"],
         uses: &["IT", "IT.user", "IT.tokens"],
         repeats: &[],

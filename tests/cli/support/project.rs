@@ -169,6 +169,8 @@ impl Project {
             .env("LANG", "C.UTF-8")
             .env("TF_CLI_CONFIG_FILE", tools().join("main/terraformrc"))
             .env("CHECKPOINT_DISABLE", "1")
+            // The engines start sooner with less garbage collection.
+            .env("GOGC", "400")
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .envs(&self.env);

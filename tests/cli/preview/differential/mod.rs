@@ -30,8 +30,7 @@ fn plans_equal_those_of_one_root() {
     let mut counts = Counts::default();
     for seed in first..first + setting("DIFFERENTIAL_SEEDS", 4) {
         let engine = if seed.is_multiple_of(2) { Engine::Terraform } else { Engine::OpenTofu };
-        // The engines start sooner with less garbage collection.
-        let project = Project::on(engine).env("GOGC", "400");
+        let project = Project::on(engine);
         let mut model = Model::new(seed);
         for step in 0..=edits {
             let edit = if step == 0 { "create everything" } else { model.edit() };

@@ -16,7 +16,7 @@ mod tests;
 mod tree;
 mod var_files;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -116,6 +116,35 @@ impl Roots {
         let root = Arc::new(self.read_afresh(&key.0, flavor)?);
         self.roots.insert(key, Arc::clone(&root));
         Ok(root)
+    }
+
+    /// Parses these roots' own files on every core. An error is left for `read` to report.
+    pub fn read_ahead<'a>(&mut self, dirs: impl Iterator<Item = (&'a Path, Flavor)>) {
+        /// Fewer are not worth a thread.
+        const LEAST_SHARE: usize = 16;
+        /// As the main thread has, for which the limits on nesting were set.
+        const STACK: usize = 8 << 20;
+        let distinct: HashSet<_> = dirs.collect();
+        let wanted: Vec<_> = distinct.into_iter().collect();
+        let share = wanted
+            .len()
+            .div_ceil(std::thread::available_parallelism().map_or(1, usize::from))
+            .max(LEAST_SHARE);
+        let read = |&(dir, flavor): &(&Path, Flavor)| {
+            let key = Some((canonical(dir).ok()?, flavor)).filter(|key| !self.modules.contains_key(key))?;
+            let module = Module::read(&key.0, flavor).ok()?;
+            Some((key, Arc::new(module)))
+        };
+        let modules: Vec<_> = std::thread::scope(|scope| {
+            let start = |part: &'_ [(&'a Path, Flavor)]| {
+                let (part, thread) = (part.to_vec(), std::thread::Builder::new().stack_size(STACK));
+                thread.spawn_scoped(scope, move || part.iter().filter_map(read).collect::<Vec<_>>()).ok()
+            };
+            let threads: Vec<_> =
+                wanted.chunks(share).filter(|_| wanted.len() > LEAST_SHARE).filter_map(start).collect();
+            threads.into_iter().filter_map(|thread| thread.join().ok()).flatten().collect()
+        });
+        self.modules.extend(modules);
     }
 
     /// Offers a root that was read earlier.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::family::Families;
 use super::fill::{Context, STACK_NAME};
 use super::findings::Findings;
-use super::folder::{self, Folder};
+use super::folder;
 use super::layer::{EdgeKind, Layer};
 use super::settings::Finisher;
 use super::wiring::{self, Draft, Loom};
@@ -99,9 +99,17 @@ impl Stack {
 
         let engine =
             self.options.engine.as_deref().filter(|engine| !engine.is_empty()).map(folder::engine_flag);
+        let addresses: Vec<_> = families
+            .members()
+            .map(|(family, member)| folder::Address::of(family, member, engine.as_ref(), &context))
+            .collect();
+        roots.read_ahead(
+            addresses.iter().filter_map(|address| Some((address.dir.as_deref()?, address.flavor))),
+        );
         let folders: Vec<_> = families
             .members()
-            .map(|(family, member)| Folder::open(family, member, engine.as_ref(), &context, roots))
+            .zip(addresses)
+            .map(|((family, member), address)| address.open(family, member, &context, roots))
             .collect();
         let found: Vec<_> =
             folders.iter().map(|folder| folder.found.then(|| Arc::clone(&folder.root))).collect();

@@ -25,13 +25,21 @@ pub struct Folder {
     pub problems: Problems,
 }
 
-impl Folder {
-    pub fn open(
+/// Where a layer's root should be. All are worked out first, so that the roots can be read at once.
+pub struct Address {
+    path: Expr,
+    engine: Option<Spanned<String>>,
+    pub dir: Option<PathBuf>,
+    pub flavor: Flavor,
+    problems: Problems,
+}
+
+impl Address {
+    pub fn of(
         family: &Family,
         member: &Member,
         engine_flag: Option<&Spanned<String>>,
         context: &Context,
-        roots: &mut Roots,
     ) -> Self {
         let fill = |key| {
             Some(Site { member: Some(member), ..context.site(key) }.fill(&family.written.get(key)?.value))
@@ -42,6 +50,11 @@ impl Folder {
         let path =
             fill("path").unwrap_or_else(|| Expr::from_data(Data::String(family.name.clone()), &family.span));
         let dir = problems.keep(path.path("path"));
+        Self { path, engine, dir, flavor, problems }
+    }
+
+    pub fn open(self, family: &Family, member: &Member, context: &Context, roots: &mut Roots) -> Folder {
+        let Self { path, engine, dir, flavor, mut problems } = self;
         let root = dir.as_ref().and_then(|dir| match dir.is_dir() {
             true => problems.keep(roots.read(dir, flavor)),
             false => problems.keep(Err(missing(dir, &path, family, member, context.findings).into())),
@@ -50,7 +63,7 @@ impl Folder {
         let root = root.unwrap_or_else(|| {
             Arc::new(Root::empty(&dir.unwrap_or_else(|| context.dir.join(&family.name)), flavor))
         });
-        Self { path, engine, root, found, problems }
+        Folder { path, engine, root, found, problems }
     }
 }
 

@@ -10,7 +10,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -61,7 +61,7 @@ def table(*headings: str) -> None:
 
 
 def against(value: float, target: float, unit: str = "") -> str:
-    return f"{target:.3g}{unit}, {'met' if value <= target else 'MISSED'}"
+    return f"{target:g}{unit}, {'met' if value <= target else 'MISSED'}"
 
 
 def life_cycle(setup: Setup, stack: Stack, tool: str) -> list[float]:
@@ -121,13 +121,13 @@ def check(setup: Setup) -> None:
 
 def memory(setup: Setup) -> None:
     table("stackctl's own peak memory", "Measured", "Target")
-    loud = partial(stacks.write_loud, size=10**9)
-    for title, write in (
-        (f"first apply of the {GRID.title}", GRID.write),
-        ("a layer that prints 1 GB", loud),
+    loud = partial(stacks.write_loud, size=10**9, engine=setup.engine)
+    for title, write, engine in (
+        (f"first apply of the {GRID.title}", GRID.write, setup.engine),
+        ("a layer that prints 1 GB", loud, "./engine"),
     ):
         with fresh(write) as folder:
-            peak = own_peak_megabytes(setup.apply(), folder)
+            peak = own_peak_megabytes(replace(setup, engine=engine).apply(), folder)
         row(title, f"{peak:.0f} MB", against(peak, 50, " MB"))
 
 

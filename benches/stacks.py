@@ -1,6 +1,7 @@
 """Generated stacks, wired for stackctl and for Terragrunt alike."""
 
 import json
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,15 +63,17 @@ def edit(folder: Path) -> None:
         file.write('resource "terraform_data" "added" {}\n')
 
 
-def write_loud(folder: Path, size: int) -> None:
-    """One layer whose provisioner prints `size` bytes."""
+def write_loud(folder: Path, size: int, engine: str) -> None:
+    """One layer, and `./engine`, which prints `size` bytes before it applies.
+
+    A provisioner would do, but the engine takes half an hour to relay a gigabyte.
+    """
     (folder / "loud").mkdir(parents=True)
     (folder / "stack.toml").write_text("[layers.loud]\n")
-    (folder / "loud" / "main.tf").write_text(
-        'resource "terraform_data" "x" {\n'
-        f'  provisioner "local-exec" {{ command = "yes $(printf %03999d 0) | head -c {size}" }}\n'
-        "}\n"
-    )
+    (folder / "loud" / "main.tf").write_text('resource "terraform_data" "x" {}\n')
+    noise = f'[ "$1" != apply ] || yes "$(printf %03999d 0)" | head -c {size}'
+    (folder / "engine").write_text(f'#!/bin/sh\n{noise}\nexec {shlex.quote(engine)} "$@"\n')
+    (folder / "engine").chmod(0o755)
 
 
 def count_resources(folder: Path) -> int:

@@ -10,9 +10,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
 use serde_json::Value as Json;
 
-use super::value::Data;
-
-pub const MASK: &str = "(sensitive value)";
+use super::value::{Data, MASK};
 
 /// Hiding every `1` or `on` would make the rest unreadable, and give the value away.
 pub const SHORTEST: usize = 4;

@@ -1,5 +1,6 @@
 //! What every other part shares: errors, values, masking and child processes.
 
+pub mod answer;
 pub mod diagnostic;
 pub mod digest;
 pub mod mask;
@@ -7,5 +8,7 @@ pub mod paths;
 pub mod private;
 pub mod process;
 pub mod secret_names;
+pub mod threads;
 pub mod types;
 pub mod value;
+pub mod words;

@@ -1,6 +1,8 @@
-//! Paths as people want to read them.
+//! Paths made comparable, and fit to read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use path_clean::PathClean;
 
 /// `path` relative to the working directory, unless that is longer.
 pub fn shown(path: &Path) -> String {
@@ -12,4 +14,15 @@ pub fn shown(path: &Path) -> String {
         }
         _ => path.display().to_string(),
     }
+}
+
+/// The way from `base` to `path`, both absolute. It is `.` when they are the same.
+pub fn relative(path: &Path, base: &Path) -> PathBuf {
+    pathdiff::diff_paths(path, base).as_deref().unwrap_or(path).clean()
+}
+
+/// With links followed as far as the path exists, so that two ways to one file agree.
+pub fn resolved(path: &Path) -> PathBuf {
+    let real = |part: &Path| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?));
+    path.ancestors().find_map(real).as_deref().unwrap_or(path).clean()
 }

@@ -9,6 +9,9 @@ use serde_json::{Number, Value as Json};
 use super::digest::digest;
 use super::types::Type;
 
+/// What is shown in the place of a secret.
+pub const MASK: &str = "(sensitive value)";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Data {
     Null,
@@ -26,6 +29,11 @@ pub enum Data {
 }
 
 impl Data {
+    /// Of which nothing is known, not even its type.
+    pub fn unknown() -> Self {
+        Self::Unknown { ty: Type::Any, not_null: false }
+    }
+
     pub fn from_json(json: Json) -> Self {
         match json {
             Json::Null => Self::Null,
@@ -137,9 +145,8 @@ impl Value {
         Self::new(Data::String(text.into()))
     }
 
-    /// A value of which nothing is known, not even its type.
     pub fn unknown() -> Self {
-        Self::new(Data::Unknown { ty: Type::Any, not_null: false })
+        Self::new(Data::unknown())
     }
 
     /// Makes the value sensitive if `sensitive`; never takes the mark away.
@@ -156,7 +163,7 @@ impl Value {
 /// Safe to show: a sensitive value is not printed.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.sensitive { f.write_str("(sensitive value)") } else { self.data.fmt(f) }
+        if self.sensitive { f.write_str(MASK) } else { self.data.fmt(f) }
     }
 }
 

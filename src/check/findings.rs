@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use super::environments::Sample;
 use crate::base::diagnostic::Diagnostic;
-
-const MOST_NAMED: usize = 5;
+use crate::base::words::listed;
 
 /// Sorts as the files do.
 type Identity = (Option<(PathBuf, usize)>, String);
@@ -54,18 +53,4 @@ pub fn in_both(mut first: Vec<Diagnostic>, second: Vec<Diagnostic>) -> Vec<Diagn
     let second: BTreeSet<_> = second.iter().map(identity).collect();
     first.retain(|finding| second.contains(&identity(finding)));
     first
-}
-
-/// "a, b and c", cut short when long.
-pub fn listed(names: impl IntoIterator<Item = String>) -> String {
-    let mut names = names.into_iter();
-    let mut shown: Vec<_> = names.by_ref().take(MOST_NAMED).collect();
-    if let more @ 1.. = names.count() {
-        shown.push(format!("{more} more"));
-    }
-    match shown.split_last() {
-        Some((last, [])) => last.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
-        None => String::new(),
-    }
 }

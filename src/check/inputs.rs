@@ -132,7 +132,7 @@ impl<'a> Checker<'a> {
         let Some(ty) = &variable.ty else { return };
         let Some(found) = mismatch(&shape(&input.expr), ty) else { return };
         // The input's line would show the secret.
-        let place = if variable.sensitive || variable.ephemeral { &layer.span } else { &input.span };
+        let place = if variable.is_secret() { &layer.span } else { &input.span };
         let message = format!("the input `{name}` of `{}` cannot be the variable's type", layer.family());
         self.found.push(
             Diagnostic::error(message)
@@ -144,7 +144,7 @@ impl<'a> Checker<'a> {
     }
 
     fn keeps_secret(&mut self, layer: &Layer, name: &str, input: &Input, variable: &Variable) {
-        if variable.sensitive || variable.ephemeral {
+        if variable.is_secret() {
             return;
         }
         for reference in input.expr.references() {
@@ -196,7 +196,7 @@ fn shape(expr: &Expr) -> Data {
         Kind::Map(entries) => {
             Data::Map(entries.iter().map(|(key, item)| (key.clone(), shape(item))).collect())
         }
-        Kind::Output(_) | Kind::Failed(_) => hcl::unknown(),
+        Kind::Output(_) | Kind::Failed(_) => Data::unknown(),
         _ => expr.constant().unwrap_or(Data::Unknown { ty: Type::String, not_null: true }),
     }
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::providers;
-use crate::base::diagnostic::{Diagnostic, Severity};
+use crate::base::diagnostic::{Diagnostic, Severity, Suggestions};
 use crate::base::paths::shown;
 use crate::gate;
 use crate::inspect::{Flavor, Root, VarFile};
-use crate::stack::{Layer, LayerId, Stack, Suggestions};
+use crate::stack::{Layer, LayerId, Stack};
 
 pub struct Checker<'a> {
     pub stack: &'a Stack,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::environments::Sample;
-use super::findings::listed;
 use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::words::listed;
 use crate::stack::{Layer, LayerId, Stack};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::findings::listed;
 use super::layer::Checker;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths::shown;
+use crate::base::words::listed;
 use crate::inspect::Root;
 use crate::stack::{Layer, Origin, Wiring};
 
@@ -46,10 +46,7 @@ fn unsure(layer: &Layer, wiring: &Wiring, upstreams: &[&Root]) -> Option<Diagnos
     };
     let lost: Vec<_> = variables.iter().copied().filter(|name| is_offered(name) && is_open(name)).collect();
     let quoted = |names: &[&String]| listed(names.iter().map(|name| format!("`{name}`")));
-    let by_hand = |name: &str| {
-        let source = from.split_once(':').map_or(from.clone(), |(layer, key)| format!("{layer}[\"{key}\"]"));
-        format!("`inputs.{name} = '${{{source}.{name}}}'`")
-    };
+    let by_hand = |name: &str| format!("`inputs.{name} = '{}'`", wiring.reference_to(name));
     if let Some(first) = lost.first() {
         return Some(
             Diagnostic::error(format!("`inputs_from` cannot wire {} from `{from}` to `{to}`", quoted(&lost)))

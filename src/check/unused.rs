@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::environments::Sample;
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Suggestions};
 use crate::manifest::{Environment, Manifest};
-use crate::stack::{Stack, Suggestions, used_vars};
+use crate::stack::{Stack, used_vars};
 
 /// The variables of the roots in every environment, since a default serves them all.
 #[derive(Default)]

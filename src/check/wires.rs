@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::findings::listed;
 use super::layer::Checker;
 use crate::base::diagnostic::{Diagnostic, nearest};
 use crate::base::paths::shown;
+use crate::base::words::listed;
 use crate::stack::{Expr, Layer, LayerId, ProbeSpec, Program};
 
 impl Checker<'_> {

@@ -2,15 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::global::{Global, quoted};
+use super::global::Global;
 use super::plan::apply_command;
 use super::running::{Ending, Launch, Running};
 use super::saved;
 use super::target::Target;
+use crate::base::answer::can_ask;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::words::shell_word;
 use crate::event::{LayerResult, Status};
 use crate::review::Review;
-use crate::run::{Approval, Order, Purpose, Run, can_ask};
+use crate::run::{Approval, Order, Purpose, Run};
 use crate::stack::LayerId;
 
 /// Apply the layers in order, waiting until each is ready
@@ -152,7 +154,7 @@ async fn save_plan_of(run: &Run, review: &Review, layers: &[LayerId], out: &Path
     match &saved {
         Ok(()) => run.events.message(format!(
             "saved the plan of what remains; read it with `stackctl show {}`",
-            quoted(&out.to_string_lossy())
+            shell_word(&out.to_string_lossy())
         )),
         Err(why) => {
             run.warn_all([Diagnostic::warning(format!("the plan of what remains was not saved: {why}"))])
@@ -174,6 +176,6 @@ fn plan_command(run: &Run, review: &Review, layers: &[LayerId], out: &Path) -> S
     words.extend(
         (!review.flags.is_empty()).then_some("--").into_iter().chain(review.flags.iter().map(String::as_str)),
     );
-    let words: Vec<_> = words.into_iter().map(|word| quoted(&run.events.masked(word))).collect();
+    let words: Vec<_> = words.into_iter().map(|word| shell_word(&run.events.masked(word))).collect();
     format!("{} {}", run.options.invocation, words.join(" "))
 }

@@ -5,9 +5,10 @@ use serde::Serialize;
 use super::global::Global;
 use super::load;
 use crate::base::diagnostic::{Context, Error, Result};
+use crate::base::words::count;
 use crate::check::{self, Checked};
 use crate::manifest::Manifest;
-use crate::report::{self, count};
+use crate::report::{self};
 
 const FORMAT: u32 = 1;
 

@@ -1,5 +1,6 @@
 //! Flags that every command takes, before or after its name.
 
+use crate::base::words::shell_word;
 use std::path::PathBuf;
 
 use clap::{Args, ColorChoice};
@@ -55,13 +56,8 @@ impl Global {
         ];
         let flags = single.into_iter().chain(self.vars.iter().map(|var| ("--var", Some(var.clone()))));
         let given = flags.filter_map(|(flag, value)| {
-            Some(format!(" {flag} {}", quoted(&value.filter(|value| !value.is_empty())?)))
+            Some(format!(" {flag} {}", shell_word(&value.filter(|value| !value.is_empty())?)))
         });
         std::iter::once("stackctl".to_owned()).chain(given).collect()
     }
-}
-
-/// `word` as a shell takes it.
-pub fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), String::from)
 }

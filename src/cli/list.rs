@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::global::Global;
 use super::load::{self, Select};
 use crate::base::diagnostic::{Context, Result};
+use crate::base::paths::relative;
 use crate::report;
 use crate::stack::{LayerId, Stack};
 
@@ -38,10 +39,9 @@ pub struct Listed<'a> {
 impl<'a> Listed<'a> {
     pub fn new(stack: &'a Stack, id: LayerId, reason: Option<&'a String>) -> Self {
         let layer = &stack[id];
-        let path = pathdiff::diff_paths(&layer.dir, &stack.dir).unwrap_or_else(|| layer.dir.clone());
         Self {
             name: &layer.name,
-            path: if path.as_os_str().is_empty() { ".".to_owned() } else { path.display().to_string() },
+            path: relative(&layer.dir, &stack.dir).display().to_string(),
             description: layer.description.as_deref(),
             tags: &layer.tags,
             depends_on: stack

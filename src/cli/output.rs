@@ -9,9 +9,9 @@ use super::global::Global;
 use super::load::{self, Select};
 use super::running::{DONE, Stopper};
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::mask::MASK;
+
 use crate::base::process::Signals;
-use crate::base::value::{Data, Outputs, Value};
+use crate::base::value::{Data, MASK, Outputs, Value};
 use crate::report;
 use crate::run::Run;
 use crate::stack::{LayerId, Stack};

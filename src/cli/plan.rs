@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::global::{Global, quoted};
+use super::global::Global;
 use super::running::{DONE, Ending, Running};
 use super::target::Target;
 use crate::base::diagnostic::Result;
+use crate::base::words::shell_word;
 use crate::event::Event;
 use crate::report;
 use crate::review::{Review, Reviewed};
@@ -64,7 +65,7 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
 pub fn apply_command(global: &Global, file: &Path) -> String {
     let place =
         Global { directory: global.directory.clone(), file: global.file.clone(), ..Global::default() };
-    format!("{} apply --plan {}", place.invocation(), quoted(&file.to_string_lossy()))
+    format!("{} apply --plan {}", place.invocation(), shell_word(&file.to_string_lossy()))
 }
 
 /// Print a saved plan

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::global::Global;
 use crate::base::diagnostic::Result;
 use crate::base::process::{Force, INTERRUPT, Signals, Stop, Trigger, signal_name};
+use crate::base::words::shell_word;
 use crate::event::{Event, Events, LayerResult, Status, Summary};
 use crate::report;
 use crate::run::{Run, RunOptions, default_jobs};
@@ -145,9 +146,8 @@ fn exit_code(ending: &Ending) -> u8 {
 
 /// Each word is masked before it is quoted, which could break a secret up.
 fn same_command(events: &Events) -> String {
-    let arguments = std::env::args_os()
-        .skip(1)
-        .map(|word| super::global::quoted(&events.masked(&word.to_string_lossy())));
+    let arguments =
+        std::env::args_os().skip(1).map(|word| shell_word(&events.masked(&word.to_string_lossy())));
     std::iter::once("stackctl".to_owned()).chain(arguments).collect::<Vec<_>>().join(" ")
 }
 

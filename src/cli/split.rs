@@ -1,10 +1,10 @@
 //! `stackctl split`.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use super::global::Global;
 use super::load;
+use crate::base::answer::can_ask;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::migrate::split::{self, Request};
 
@@ -55,7 +55,7 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
             Diagnostic::error("`--file` and `--var` are for a manifest, and `split` writes a new one");
         return Err(error.help("the root's own variables are given with `--var-file` or `TF_VAR_`").into());
     }
-    if args.move_state && !args.auto_approve && !std::io::stdin().is_terminal() {
+    if args.move_state && !args.auto_approve && !can_ask() {
         let error = Diagnostic::error("moving state needs approval, and there is no terminal to ask on");
         return Err(error.help("pass `--auto-approve`").into());
     }

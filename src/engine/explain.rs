@@ -2,6 +2,7 @@
 //! by their words; one that is not recognised is shown as it is.
 
 use crate::base::diagnostic::{Diagnostic, Error};
+use crate::base::words::shell_word;
 
 pub fn full_text(found: &Diagnostic) -> String {
     std::iter::once(&found.message).chain(&found.notes).map(String::as_str).collect::<Vec<_>>().join("\n")
@@ -62,7 +63,7 @@ pub fn add_help(error: &mut Error, exec: &str, init: &str) {
         let text = full_text(found);
         if text.contains("acquiring the state lock") {
             let id = text.lines().find_map(|line| line.trim().strip_prefix("ID:")).map(str::trim);
-            let id = id.filter(|id| !id.is_empty()).and_then(|id| shlex::try_quote(id).ok());
+            let id = id.filter(|id| !id.is_empty()).map(shell_word);
             found.help = Some(format!(
                 "another run holds this state's lock. Wait for it to end; if it is dead, free the lock with \
                  `{exec} force-unlock {}`",

@@ -1,5 +1,6 @@
 //! Running Terraform and OpenTofu, and reading what they write.
 
+pub mod archive;
 pub mod document;
 mod environment;
 pub mod explain;
@@ -14,5 +15,5 @@ mod user;
 pub use environment::{inherited_environment, inherited_warnings};
 pub use message::{Kind as MessageKind, Message};
 pub use program::Engine;
-pub use session::{Session, flag};
+pub use session::{Session, flag, workspace_to_select};
 pub use user::{text_of, user_command};

@@ -210,6 +210,11 @@ impl Session<'_> {
     }
 }
 
+/// `None` where a `cloud` or `remote` backend names the workspace itself.
+pub fn workspace_to_select(backend: &str, workspace: &str) -> Option<String> {
+    (workspace != "default" || !matches!(backend, "cloud" | "remote")).then(|| workspace.to_owned())
+}
+
 /// `-name=` and a path, as one argument.
 pub fn flag(name: &str, path: &Path) -> OsString {
     let mut flag = OsString::from(name);

@@ -1,14 +1,13 @@
 //! What stackctl needs to know of a state.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::document;
+use super::{archive, document};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::digest::digest;
 use crate::base::paths::shown;
@@ -63,14 +62,7 @@ impl State {
 
     /// The refreshed state inside a saved plan, unless the plan is encrypted.
     pub fn from_plan(path: &Path) -> Option<Self> {
-        let mut bytes = Vec::new();
-        zip::ZipArchive::new(File::open(path).ok()?)
-            .ok()?
-            .by_name("tfstate")
-            .ok()?
-            .read_to_end(&mut bytes)
-            .ok()?;
-        Self::in_clear(&bytes)
+        Self::in_clear(&archive::entry(path, "tfstate")?)
     }
 
     fn in_clear(bytes: &[u8]) -> Option<Self> {
@@ -84,10 +76,9 @@ impl State {
 
     /// Whether any instance of `resource` is stored.
     pub fn holds(&self, resource: &str) -> bool {
-        let mut from_there = self.objects.range(resource.to_owned()..).map(|(address, _)| address);
-        from_there.any(|address| {
-            address.strip_prefix(resource).is_some_and(|key| key.is_empty() || key.starts_with('['))
-        })
+        let from_there = self.objects.range(resource.to_owned()..);
+        let mut keys = from_there.map_while(|(address, _)| address.strip_prefix(resource));
+        keys.any(|key| key.is_empty() || key.starts_with('['))
     }
 }
 

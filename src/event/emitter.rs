@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::{Event, LayerResult, Level, Sink, Step};
-use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Place, Span};
 use crate::base::mask::{Mask, SHORTEST};
 use crate::base::paths::shown;
 use crate::base::value::{Data, Value};
@@ -107,7 +107,7 @@ impl Events {
     pub fn scrub_diagnostic(&self, found: &mut Diagnostic) {
         // A file is quoted later, and as it is; where it shows a secret, it is only named.
         for label in found.labels.extract_if(.., |label| self.shows_secret(&label.span)) {
-            let (line, _) = label.span.line_and_column();
+            let line = Place::of(&label.span).line;
             found.notes.push(format!("at {}:{line} {}", shown(&label.span.file.path), label.text));
         }
         let labels = found.labels.iter_mut().map(|label| &mut label.text);

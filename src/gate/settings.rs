@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::base::value::MASK;
 use crate::stack::{Expr, Scope};
 
 pub struct Settings<'a> {
@@ -18,7 +19,7 @@ pub struct Text {
 /// Safe to show.
 impl fmt::Display for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.sensitive { "(sensitive value)" } else { &self.value })
+        f.write_str(if self.sensitive { MASK } else { &self.value })
     }
 }
 

@@ -7,6 +7,7 @@ use askama::Template;
 
 use super::{flags, render, shell};
 use crate::base::diagnostic::{Context, Error, Result};
+use crate::base::paths::{relative, resolved};
 use crate::manifest::Manifest;
 use crate::stack::Options;
 
@@ -63,8 +64,6 @@ pub fn makefile(
 /// The working directory as seen from the folder of `makefile`, unless they are the same.
 fn way_back(makefile: &Path) -> Result<Option<String>> {
     let here = std::env::current_dir().context(|| "cannot find the working directory".to_owned())?;
-    let folder = here.join(makefile).with_file_name("");
-    let folder = folder.canonicalize().unwrap_or_else(|_| path_clean::clean(&folder));
-    let way = pathdiff::diff_paths(&here, folder).unwrap_or(here);
-    Ok(Some(way.display().to_string()).filter(|way| !way.is_empty()))
+    let way = relative(&here, &resolved(&here.join(makefile).with_file_name("")));
+    Ok(Some(way.display().to_string()).filter(|way| way != "."))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::functions;
 use super::tree::{Expr, ExprKind, Operator, Step, StepKind};
-use crate::base::types::Type;
+
 use crate::base::value::Data;
 
 /// Gives the value of `root.name`, such as `var.region` or `path.module`.
@@ -43,14 +43,10 @@ pub fn weight(data: &Data) -> usize {
     }
 }
 
-pub fn unknown() -> Data {
-    Data::Unknown { ty: Type::Any, not_null: false }
-}
-
 impl Expr {
     /// The value with every reference unknown.
     pub fn literal(&self) -> Data {
-        self.evaluate(&|_, _| unknown())
+        self.evaluate(&|_, _| Data::unknown())
     }
 
     pub fn evaluate(&self, lookup: Lookup) -> Data {
@@ -58,7 +54,7 @@ impl Expr {
     }
 
     fn or_unknown(&self, scope: Scope) -> Data {
-        self.value(scope).unwrap_or_else(unknown)
+        self.value(scope).unwrap_or_else(Data::unknown)
     }
 
     fn value(&self, scope: Scope) -> Option<Data> {

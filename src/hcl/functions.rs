@@ -57,16 +57,17 @@ fn on_text(name: &str, arguments: &[String]) -> Option<String> {
             let is_regex = from.len() > 1 && from.starts_with('/') && from.ends_with('/');
             (!is_regex && text.len() * to.len() <= LONGEST_RESULT).then(|| text.replace(from, to))?
         }
-        ("format", [pattern, values @ ..]) => {
-            let mut pieces = pattern.split('%');
-            let mut values = values.iter();
-            let mut result = pieces.next()?.to_owned();
-            for piece in pieces {
-                result.push_str(values.next()?);
-                result.push_str(piece.strip_prefix(['s', 'v', 'd'])?);
-            }
-            result
-        }
+        ("format", [pattern, values @ ..]) => format(pattern, values)?,
         _ => return None,
     })
+}
+
+/// `None` for any verb but a plain `%s`, `%v` or `%d`.
+pub fn format(pattern: &str, values: &[String]) -> Option<String> {
+    let (mut pieces, mut values) = (pattern.split('%'), values.iter());
+    let mut result = pieces.next()?.to_owned();
+    for piece in pieces {
+        result.extend([values.next()?, piece.strip_prefix(['s', 'v', 'd'])?]);
+    }
+    Some(result)
 }

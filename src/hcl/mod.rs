@@ -19,12 +19,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use evaluate::{unknown, weight};
+pub use evaluate::weight;
+pub use functions::format;
 pub use tree::{Attribute, Block, Body, Call, Expr, ExprKind, Step, StepKind};
 pub use walk::Reference;
 pub use write::{is_identifier, literal, quote, splice, type_constraint};
 
-use crate::base::diagnostic::{Diagnostic, SourceFile, Span};
+use crate::base::diagnostic::{Diagnostic, Place, SourceFile, Span};
 use crate::base::paths::shown;
 
 /// The parser holds a few hundred bytes for each byte of a string.
@@ -116,7 +117,7 @@ impl File {
                 Err(match purpose {
                     Purpose::Configuration => found.at(&span, "reading stopped here"),
                     Purpose::Values => {
-                        found.note(format!("reading stopped on line {}", span.line_and_column().0))
+                        found.note(format!("reading stopped on line {}", Place::of(&span).line))
                     }
                 })
             }

@@ -74,7 +74,7 @@ fn a_value_that_references_multiply_is_unknown() {
     let lookup = |_: &str, _: &str| Data::String("x".repeat(60_000));
     let value = |text: String| expression(&text).body.attributes[0].value.evaluate(&lookup);
     assert_eq!(value(format!("\"{}\"", "${local.a}".repeat(2))), Data::String("x".repeat(120_000)));
-    assert_eq!(value(format!("\"{}\"", "${local.a}".repeat(1_000))), unknown());
+    assert_eq!(value(format!("\"{}\"", "${local.a}".repeat(1_000))), Data::unknown());
     assert!(weight(&value(format!("[{}]", "local.a,".repeat(1_000)))) < 5 << 20);
 }
 

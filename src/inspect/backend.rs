@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::item::Kind;
 use super::module::Module;
+use super::var_files::VarFile;
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
 use crate::hcl::Body;
@@ -18,6 +19,13 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// The block's settings under those of `files`, as `init` merges them.
+    pub fn merged<'a>(&self, files: impl IntoIterator<Item = &'a VarFile>) -> BTreeMap<String, Data> {
+        let mut merged = self.settings.clone();
+        merged.extend(files.into_iter().flat_map(|file| file.values.clone()));
+        merged
+    }
+
     /// The last, since an override replaces the whole block.
     pub(super) fn of(module: &Module) -> Option<Self> {
         let blocks = module.of(Kind::Terraform).flat_map(|item| item.blocks());

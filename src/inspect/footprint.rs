@@ -13,9 +13,9 @@ use walkdir::WalkDir;
 use super::module::{Listing, is_configuration};
 use super::named_files::Named;
 use super::var_files::is_auto_var_file;
-use super::{Flavor, Root, glob};
+use super::{Flavor, LOCK_FILE, Root, glob};
 use crate::base::diagnostic::{Context, Result};
-use crate::base::paths::shown;
+use crate::base::paths::{relative, shown};
 use crate::base::value::Data;
 
 /// Digests by path relative to the root, so that two checkouts agree. A missing file is absent.
@@ -55,7 +55,7 @@ impl Root {
             root: self.dir.clone(),
             flavor: self.flavor,
             modules: modules.iter().map(|module| module.dir.clone()).collect(),
-            var_files: var_files.iter().map(|path| resolved(path)).collect(),
+            var_files: var_files.iter().map(|path| in_real_folder(path)).collect(),
             files: BTreeMap::new(),
             globs: Vec::new(),
             link_targets: BTreeSet::new(),
@@ -65,7 +65,7 @@ impl Root {
                 // One that starts with `~` is the user's, not the layer's.
                 Named::File(name) if name.starts_with('~') => {}
                 Named::File(name) => {
-                    let path = resolved(&self.dir.join(&name));
+                    let path = in_real_folder(&self.dir.join(&name));
                     footprint
                         .files
                         .insert(if name.starts_with('/') { name } else { footprint.key(&path) }, path);
@@ -144,13 +144,13 @@ impl Footprint {
     }
 
     fn key(&self, path: &Path) -> String {
-        pathdiff::diff_paths(path, &self.root).as_deref().unwrap_or(path).to_string_lossy().into_owned()
+        relative(path, &self.root).to_string_lossy().into_owned()
     }
 
     /// What no glob takes in: what runs write, and roots nested in this one.
     fn is_foreign(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        if is_state(&name) || matches!(&*name, ".git" | ".stackctl" | ".terraform" | ".terraform.lock.hcl") {
+        if is_state(&name) || matches!(&*name, ".git" | ".stackctl" | ".terraform" | LOCK_FILE) {
             return true;
         }
         if !path.is_dir() {
@@ -197,7 +197,7 @@ fn rooted(base: &Path, pattern: &str) -> Result<(PathBuf, GlobMatcher), globset:
 }
 
 /// With its folder made canonical, where that exists.
-fn resolved(path: &Path) -> PathBuf {
+fn in_real_folder(path: &Path) -> PathBuf {
     let real = path.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(path.file_name()?)));
     real.unwrap_or_else(|| path.clean())
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::Root;
 use super::item::{Item, Kind};
 use super::module::Module;
+use super::providers::implied_provider;
 use crate::base::digest::digest;
 
 impl Root {
@@ -56,7 +57,7 @@ fn text(item: &Item) -> String {
 /// The local names of the providers that a module uses, but for the built-in one.
 fn providers(module: &Module) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
-    let of_type = |kind: &str| kind.split('_').next().map(str::to_owned);
+    let of_type = |kind: &str| implied_provider(kind).to_owned();
     for item in &module.items {
         names.extend(item.provider().and_then(|provider| provider.split('.').next().map(str::to_owned)));
         if item.kind == Kind::Provider {
@@ -64,11 +65,11 @@ fn providers(module: &Module) -> BTreeSet<String> {
         }
         if item.kind == Kind::Removed {
             let from = item.value("from").and_then(|from| from.as_reference());
-            names.extend(from.filter(|from| from.root != "module").and_then(|from| of_type(from.root)));
+            names.extend(from.filter(|from| from.root != "module").map(|from| of_type(from.root)));
         }
         for (_, block) in item.blocks() {
             match (item.kind, block.kind.as_str()) {
-                (Kind::Check, "data") => names.extend(of_type(block.label(0))),
+                (Kind::Check, "data") => names.extend([of_type(block.label(0))]),
                 (Kind::Terraform, "required_providers") => {
                     names.extend(block.body.attributes.iter().map(|attribute| attribute.name.clone()));
                 }

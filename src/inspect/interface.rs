@@ -5,7 +5,7 @@ use super::module::Module;
 use crate::base::diagnostic::Span;
 use crate::base::types::Type;
 use crate::base::value::Data;
-use crate::hcl::{Expr, ExprKind, unknown};
+use crate::hcl::{Expr, ExprKind};
 
 #[derive(Clone, Debug)]
 pub struct Variable {
@@ -28,6 +28,10 @@ impl Variable {
             ephemeral: flag(item, "ephemeral").unwrap_or(false),
             nullable: flag(item, "nullable").unwrap_or(true),
         }
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.sensitive || self.ephemeral
     }
 }
 
@@ -54,7 +58,7 @@ pub(super) fn as_declared(data: Data, ty: &Type) -> Data {
         (data, Type::Bool) => data.to_text().and_then(|text| text.parse().ok()).map(Data::Bool),
         _ => None,
     };
-    converted.unwrap_or_else(unknown)
+    converted.unwrap_or_else(Data::unknown)
 }
 
 #[derive(Clone, Debug)]
@@ -90,8 +94,7 @@ fn may_be_null(value: &Expr, module: &Module) -> MayBeNull {
         ExprKind::Name(_) | ExprKind::Traversal(..) => {
             let item = value.as_reference().and_then(|reference| module.item(&address_of(&reference)?.0));
             // With no instances, a counted resource is applied and yet absent from state.
-            let single = |item: &&Item| item.value("count").or(item.value("for_each")).is_none();
-            let resource = item.filter(|item| item.kind == Kind::Resource).filter(single);
+            let resource = item.filter(|item| item.kind == Kind::Resource && !item.is_repeated());
             resource.map_or(MayBeNull::Maybe, |resource| MayBeNull::IfStored(resource.address.clone()))
         }
         _ => MayBeNull::Never,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::providers::{configuration_name, implied_provider};
 use crate::base::diagnostic::Span;
 use crate::hcl::{Attribute, Block, Call, Expr, File, Reference};
 
@@ -150,25 +151,31 @@ impl Item {
 
     /// The references in force, but for those that name a provider or a type.
     pub fn references(&self) -> Vec<(&File, Reference<'_>)> {
-        let mut found = Vec::new();
-        for (file, attribute) in self.attributes() {
-            let skipped = matches!(
-                (self.kind, attribute.name.as_str()),
+        self.references_where(|name| {
+            !matches!(
+                (self.kind, name),
                 (Kind::Variable, "type")
                     | (Kind::Module, "providers")
                     | (
                         Kind::Resource | Kind::Data | Kind::Ephemeral | Kind::Action | Kind::Import,
                         "provider"
                     )
-            );
-            if !skipped {
-                found.extend(attribute.value.references().into_iter().map(|reference| (file, reference)));
-            }
-        }
-        for (file, block) in self.blocks() {
-            found.extend(block.references().into_iter().map(|reference| (file, reference)));
-        }
-        found
+            )
+        })
+    }
+
+    /// Those in the attributes named, and in nested blocks.
+    pub fn references_in(&self, attributes: &[&str]) -> Vec<(&File, Reference<'_>)> {
+        self.references_where(|name| attributes.contains(&name))
+    }
+
+    fn references_where(&self, counts: impl Fn(&str) -> bool) -> Vec<(&File, Reference<'_>)> {
+        let attributes = self.attributes().into_iter().filter(|(_, attribute)| counts(&attribute.name));
+        let own = attributes.map(|(file, attribute)| (file, attribute.value.references()));
+        let nested = self.blocks().into_iter().map(|(file, block)| (file, block.references()));
+        own.chain(nested)
+            .flat_map(|(file, all)| all.into_iter().map(move |reference| (file, reference)))
+            .collect()
     }
 
     pub fn calls(&self) -> Vec<&Call> {
@@ -181,12 +188,12 @@ impl Item {
         if !matches!(self.kind, Kind::Resource | Kind::Data | Kind::Ephemeral | Kind::Action) {
             return None;
         }
-        let chosen = self.value("provider");
-        if let Some(reference) = chosen.and_then(Expr::as_reference) {
-            let root = reference.root;
-            return Some(reference.name(0).map_or(root.to_owned(), |alias| format!("{root}.{alias}")));
-        }
-        chosen.and_then(Expr::as_str).or(self.block().label(0).split('_').next()).map(str::to_owned)
+        let chosen = self.value("provider").and_then(configuration_name);
+        Some(chosen.unwrap_or_else(|| implied_provider(self.block().label(0)).to_owned()))
+    }
+
+    pub fn is_repeated(&self) -> bool {
+        self.kind != Kind::Local && self.value("count").or(self.value("for_each")).is_some()
     }
 }
 

@@ -130,7 +130,7 @@ pub fn is_configuration(name: &str, flavor: Flavor) -> bool {
         && (native.ends_with(".tf") || (flavor == Flavor::OpenTofu && native.ends_with(".tofu")))
 }
 
-fn is_override(path: &Path) -> bool {
+pub fn is_override(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let native = name.strip_suffix(".json").unwrap_or(&name);
     native.rsplit_once('.').is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))

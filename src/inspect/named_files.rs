@@ -7,7 +7,7 @@ use super::Root;
 use super::item::address_of;
 use super::scope::Evaluator;
 use crate::base::value::Data;
-use crate::hcl::{Call, Expr, ExprKind, unknown};
+use crate::hcl::{self, Call, Expr, ExprKind};
 
 /// The functions whose first argument names a file.
 pub const FILE_FUNCTIONS: &[&str] = &[
@@ -53,7 +53,7 @@ impl Root {
         // An upstream's output may fill any variable, so a name is taken both as set here and as a pattern.
         let evaluators = [
             Evaluator::of_constants(&self.tree),
-            Evaluator::new(&self.tree, self.values(inputs, var_files), unknown()),
+            Evaluator::new(&self.tree, self.values(inputs, var_files), Data::unknown()),
         ];
         let mut named = BTreeSet::new();
         for (evaluator, (node, call)) in
@@ -141,12 +141,10 @@ impl Speller<'_> {
             ExprKind::Call(call) => match (name(call), &call.arguments[..]) {
                 ("abspath" | "pathexpand", [path]) => self.spell(node, path),
                 ("format", [pattern, values @ ..]) if let Some(pattern) = pattern.as_str() => {
-                    let mut values = values.iter();
-                    let mut pieces = pattern.split("%s");
-                    let first = pieces.next().unwrap_or_default().to_owned();
-                    pieces.fold(first, |text, piece| {
-                        text + &values.next().map_or(GAP.to_owned(), |value| self.spell(node, value)) + piece
-                    })
+                    let values: Vec<_> = values.iter().map(|value| self.spell(node, value)).collect();
+                    // With a verb that is not understood, only what comes before the first one is known.
+                    let start = || pattern.split('%').next().unwrap_or_default().to_owned() + GAP;
+                    hcl::format(pattern, &values).unwrap_or_else(start)
                 }
                 _ => GAP.to_owned(),
             },

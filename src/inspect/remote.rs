@@ -1,7 +1,7 @@
 //! A root's reads of other states: `terraform_remote_state` and `tfe_outputs`.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 
 use super::Root;
 use super::item::{Item, Kind};
@@ -9,7 +9,8 @@ use super::scope::Evaluator;
 use super::tree::ModuleTree;
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
-use crate::hcl::unknown;
+
+pub const REMOTE_STATE: &str = "terraform_remote_state";
 
 #[derive(Clone, Debug)]
 pub struct RemoteState {
@@ -43,9 +44,7 @@ impl RemoteState {
         let mut reads = Vec::new();
         for (node, module) in tree.read_nodes() {
             for (item, read) in module.items.iter().enumerate() {
-                if read.kind == Kind::Data
-                    && matches!(read.block().label(0), "terraform_remote_state" | "tfe_outputs")
-                {
+                if read.kind == Kind::Data && matches!(read.block().label(0), REMOTE_STATE | "tfe_outputs") {
                     let address = format!("{}{}", tree.nodes[node].prefix, read.address);
                     reads.push(Self { address, span: read.span(), node, item });
                 }
@@ -56,6 +55,14 @@ impl RemoteState {
 }
 
 impl Root {
+    /// The address of a read of a state in a downloaded module. Reads are matched to layers before
+    /// init, so such a read never is.
+    pub fn downloaded_read(&self, data_dir: &Path) -> Option<String> {
+        let tree = self.installed_tree(data_dir);
+        let local: HashSet<_> = self.remote_states.iter().map(|read| &read.address).collect();
+        RemoteState::all(&tree).into_iter().map(|read| read.address).find(|address| !local.contains(address))
+    }
+
     /// What each read names, when the root is run so. An input that is not known yet must be in
     /// `inputs` as unknown, or the variable's default is taken. A read with no instances is left out.
     pub fn remote_targets(
@@ -110,7 +117,7 @@ fn target(
         Data::Map(entries.into_iter().map(|(key, item)| (key.to_owned(), item)).collect())
     };
     let (backend, config, workspace) = if item.block().label(0) == "tfe_outputs" {
-        let given = |name| setting(name).unwrap_or_else(unknown);
+        let given = |name| setting(name).unwrap_or_else(Data::unknown);
         let config = vec![
             ("organization", given("organization")),
             ("workspaces", map(vec![("name", given("workspace"))])),

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::interface::as_declared;
 use super::tree::ModuleTree;
+use crate::base::paths::relative;
 use crate::base::value::Data;
-use crate::hcl::{Expr, unknown, weight};
+use crate::hcl::{Expr, weight};
 
 /// These bound the stack and the memory that locals built from locals can take.
 const LONGEST_CHAIN: usize = 24;
@@ -29,7 +30,7 @@ impl<'a> Evaluator<'a> {
 
     /// For what holds however the root is run.
     pub fn of_constants(tree: &'a ModuleTree) -> Self {
-        Self::new(tree, BTreeMap::new(), unknown())
+        Self::new(tree, BTreeMap::new(), Data::unknown())
     }
 
     pub fn evaluate(&self, node: usize, expr: &Expr) -> Data {
@@ -40,17 +41,16 @@ impl<'a> Evaluator<'a> {
         match (root, name) {
             ("terraform" | "tofu", "workspace") => self.workspace.clone(),
             ("path", "root") => Data::String(".".to_owned()),
-            ("path", "module") => self.path_of(node).map_or_else(unknown, Data::String),
-            ("var", _) if node == 0 => self.variables.get(name).cloned().unwrap_or_else(unknown),
+            ("path", "module") => self.path_of(node).map_or_else(Data::unknown, Data::String),
+            ("var", _) if node == 0 => self.variables.get(name).cloned().unwrap_or_else(Data::unknown),
             ("var" | "local", _) => self.remembered(node, format!("{root}.{name}")),
-            _ => unknown(),
+            _ => Data::unknown(),
         }
     }
 
     fn path_of(&self, node: usize) -> Option<String> {
         let dir = |node: usize| Some(&self.tree.nodes[node].module.as_ref()?.dir);
-        let relative = pathdiff::diff_paths(dir(node)?, dir(0)?)?;
-        Some(if node == 0 { "." } else { relative.to_str()? }.to_owned())
+        Some(relative(dir(node)?, dir(0)?).to_str()?.to_owned())
     }
 
     /// The expression that gives `local.x` or a child module's `var.x`, and the node it is in.
@@ -72,15 +72,15 @@ impl<'a> Evaluator<'a> {
         }
         let Some((home, expr)) = self.definition(node, &key.1).filter(|_| self.chain.get() < LONGEST_CHAIN)
         else {
-            return unknown();
+            return Data::unknown();
         };
         // Unknown while it is worked out, which ends a cycle.
-        self.known.borrow_mut().insert(key.clone(), unknown());
+        self.known.borrow_mut().insert(key.clone(), Data::unknown());
         self.chain.update(|length| length + 1);
         let mut value = self.evaluate(home, expr);
         self.chain.update(|length| length - 1);
         if weight(&value) > HEAVIEST_VALUE || depth(&value) > DEEPEST_VALUE {
-            value = unknown();
+            value = Data::unknown();
         }
         if let Some(module) = self.tree.nodes[node].module.as_ref().filter(|_| key.1.starts_with("var.")) {
             let ty = module.item(&key.1).and_then(|variable| variable.value("type")?.to_type());

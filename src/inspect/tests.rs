@@ -26,7 +26,7 @@ impl Checkout {
         fs::write(path, text).unwrap();
     }
 
-    fn root(&self) -> Root {
+    fn root(&self) -> std::sync::Arc<Root> {
         Root::read(&self.dir.join("app"), Flavor::Terraform).unwrap()
     }
 
@@ -40,7 +40,7 @@ impl Checkout {
     }
 }
 
-fn root_of(main_tf: &str) -> Root {
+fn root_of(main_tf: &str) -> std::sync::Arc<Root> {
     Checkout::of(&[("app/main.tf", main_tf)]).root()
 }
 
@@ -209,7 +209,7 @@ fn an_override_replaces_attributes_blocks_and_the_backend() {
         Vec::from_iter(references.iter().map(|(file, found)| file.text(&found.range))),
         ["var.b", "var.d"]
     );
-    let backend = root.backend.unwrap();
+    let backend = root.backend.clone().unwrap();
     assert_eq!((backend.kind.as_str(), backend.settings.len()), ("pg", 0));
 }
 

@@ -1,16 +1,15 @@
 //! A root and the modules that it calls, one node for each call.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use path_clean::PathClean;
-use serde::Deserialize;
 
 use super::item::{Item, Kind};
 use super::module::Module;
 use super::scope::Evaluator;
-use super::{Flavor, Root, Roots};
+use super::{Flavor, InstalledModules, Root, Roots};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths::shown;
 
@@ -38,12 +37,11 @@ pub struct Node {
 }
 
 impl ModuleTree {
-    /// `installed` gives a downloaded module's folder by its prefix.
     pub(super) fn build(
         root: &Arc<Module>,
         flavor: Flavor,
         roots: &mut Roots,
-        installed: &HashMap<String, PathBuf>,
+        installed: &InstalledModules,
     ) -> Self {
         let top = Node {
             prefix: String::new(),
@@ -67,9 +65,8 @@ impl ModuleTree {
                 let prefix = format!("{}{}.", tree.nodes[caller].prefix, call.address);
                 let dir = tree.local_source(caller, call).map(|source| module.dir.join(source));
                 let found = dir
-                    .as_ref()
-                    .or(installed.get(&prefix))
-                    .map(|dir| tree.follow(caller, dir, flavor, roots));
+                    .or_else(|| Some(root.dir.join(installed.dir(&key(&prefix))?)))
+                    .map(|dir| tree.follow(caller, &dir, flavor, roots));
                 let module = found.and_then(|found| found.map_err(|why| tree.give_up(call, &why)).ok());
                 let child = tree.nodes.len();
                 tree.nodes[caller].children.insert(call.name().to_owned(), child);
@@ -85,11 +82,7 @@ impl ModuleTree {
     }
 
     fn local_source(&self, caller: usize, call: &Item) -> Option<String> {
-        let source = Evaluator::of_constants(self)
-            .evaluate(caller, call.value("source")?)
-            .to_text()?
-            .replace('\\', "/");
-        (source.starts_with("./") || source.starts_with("../")).then_some(source)
+        local_source(&Evaluator::of_constants(self).evaluate(caller, call.value("source")?).to_text()?)
     }
 
     fn follow(
@@ -154,30 +147,41 @@ impl ModuleTree {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Installed {
-    modules: Vec<InstalledModule>,
+impl Node {
+    /// Its key among the [`InstalledModules`]: `a.b`.
+    pub fn key(&self) -> String {
+        key(&self.prefix)
+    }
+
+    /// Empty for the root, or `module.a.module.b`.
+    pub fn address(&self) -> &str {
+        self.prefix.trim_end_matches('.')
+    }
+
+    /// Why some or all of its source is missing.
+    pub fn gap(&self) -> Option<String> {
+        let Some(module) = &self.module else { return Some("its source cannot be read".to_owned()) };
+        let unfollowed = || {
+            let call = module.of(Kind::Module).find(|call| !self.children.contains_key(call.name()))?;
+            Some(format!("there are too many module calls to follow `{}`", call.address))
+        };
+        module.unreadable.first().map(|warning| warning.message.clone()).or_else(unfollowed)
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct InstalledModule {
-    key: String,
-    dir: PathBuf,
+fn key(prefix: &str) -> String {
+    prefix.split('.').skip(1).step_by(2).collect::<Vec<_>>().join(".")
+}
+
+/// A module's source, if it is a relative path.
+pub fn local_source(source: &str) -> Option<String> {
+    Some(source.replace('\\', "/")).filter(|source| source.starts_with("./") || source.starts_with("../"))
 }
 
 impl Root {
     /// The tree with the modules that `init` downloaded. Any that it has not are left unread.
     pub fn installed_tree(&self, data_dir: &Path) -> ModuleTree {
-        let list = std::fs::read(data_dir.join("modules/modules.json")).unwrap_or_default();
-        let installed = serde_json::from_slice::<Installed>(&list).unwrap_or_default().modules.into_iter();
-        let installed = installed.map(|module| {
-            (module.key.split('.').map(|name| format!("module.{name}.")).collect(), self.dir.join(module.dir))
-        });
-        let mut roots = Roots::default();
-        let local = self.tree.nodes.iter().filter_map(|node| node.module.clone());
-        roots.modules.extend(local.map(|module| ((module.dir.clone(), self.flavor), module)));
-        ModuleTree::build(&self.module, self.flavor, &mut roots, &installed.collect())
+        let installed = InstalledModules::read(data_dir).unwrap_or_default();
+        ModuleTree::build(&self.module, self.flavor, &mut Roots::knowing(&self.tree, self.flavor), &installed)
     }
 }

@@ -9,7 +9,7 @@ use super::interface::as_declared;
 use super::item::Kind;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::value::Data;
-use crate::hcl::{File, Purpose, unknown};
+use crate::hcl::{File, Purpose};
 
 /// A var file, or a backend file, which has the same form. Its lines may hold secrets, so it has no
 /// spans to quote.
@@ -30,6 +30,11 @@ impl VarFile {
     }
 }
 
+pub fn is_var_file(path: &Path) -> bool {
+    let name = path.to_string_lossy();
+    name.ends_with(".tfvars") || name.ends_with(".tfvars.json")
+}
+
 pub fn is_auto_var_file(name: &str) -> bool {
     let native = name.strip_suffix(".json").unwrap_or(name);
     native == "terraform.tfvars" || native.ends_with(".auto.tfvars")
@@ -47,8 +52,7 @@ impl Root {
 
     /// What var files, auto files and defaults give to sensitive and ephemeral variables.
     pub fn sensitive_settings(&self, var_files: &[PathBuf]) -> Vec<Data> {
-        let secret =
-            |name: &str| self.variables.get(name).is_some_and(|found| found.sensitive || found.ephemeral);
+        let secret = |name: &str| self.variables.get(name).is_some_and(|found| found.is_secret());
         if !self.variables.keys().any(|name| secret(name)) {
             return Vec::new();
         }
@@ -70,7 +74,7 @@ impl Root {
         let mut values: BTreeMap<_, _> = self.defaults().collect();
         for file in self.var_files(var_files) {
             if file.unreadable.is_some() {
-                values.values_mut().for_each(|value| *value = unknown());
+                values.values_mut().for_each(|value| *value = Data::unknown());
             }
             values.extend(file.values.clone());
         }

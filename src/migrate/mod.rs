@@ -7,21 +7,18 @@ mod toml;
 
 use std::path::Path;
 
+use crate::inspect::{Flavor, LOCK_FILE};
 use runner::Runner;
 
-fn names_opentofu(engine: &str) -> bool {
-    Path::new(engine).file_name().is_some_and(|name| name.to_string_lossy().contains("tofu"))
-}
-
-/// Whether a root's own files show that OpenTofu runs it.
-fn is_opentofu_root(dir: &Path) -> bool {
+/// The engine that `--engine` names, or else the one that a root's own files show.
+fn flavor(engine: Option<&str>, dir: &Path) -> Flavor {
+    if let Some(engine) = engine {
+        return Flavor::named(engine).unwrap_or(Flavor::Terraform);
+    }
     let mut entries = dir.read_dir().into_iter().flatten().flatten();
-    entries.any(|entry| entry.path().extension().is_some_and(|extension| extension == "tofu"))
-        || std::fs::read_to_string(dir.join(".terraform.lock.hcl"))
-            .is_ok_and(|lock| lock.contains("registry.opentofu.org"))
-}
-
-/// For a command that the user is to paste.
-fn shell_word(text: &str) -> String {
-    shlex::try_quote(&crate::report::clean(text)).unwrap_or_default().into_owned()
+    let is_opentofu = entries
+        .any(|entry| entry.path().extension().is_some_and(|extension| extension == "tofu"))
+        || std::fs::read_to_string(dir.join(LOCK_FILE))
+            .is_ok_and(|lock| lock.contains("registry.opentofu.org"));
+    if is_opentofu { Flavor::OpenTofu } else { Flavor::Terraform }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
+use crate::base::answer::is_yes;
 use crate::base::diagnostic::Result;
 use crate::base::mask::{Mask, SHORTEST};
 use crate::base::process::{Force, Signals, Stop, Trigger};
@@ -61,16 +62,9 @@ impl Runner {
         secrets.into_iter().for_each(|secret| _ = self.mask.borrow_mut().add(&secret, SHORTEST));
     }
 
-    /// Only `yes` is a yes.
     pub async fn ask(&self, question: &str) -> bool {
         report::note(question);
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        // A read cannot be cancelled, and the runtime would wait for one of its own threads.
-        std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
-        tokio::select! {
-            line = receiver => matches!(line, Ok(Some(Ok(line))) if line.trim() == "yes"),
-            () = self.stop.wait() => false,
-        }
+        is_yes(&self.stop).await
     }
 
     /// Masks what went wrong, and gives the exit code of a signal if that was the cause.

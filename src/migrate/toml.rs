@@ -1,5 +1,6 @@
 //! Pieces of a manifest that is written line by line, to have comments.
 
+pub use crate::manifest::spell_key as key;
 use crate::report::clean;
 
 /// A TOML string, in which `${` starts a template.
@@ -19,11 +20,6 @@ pub fn text(text: &str) -> String {
 
 pub fn list(texts: impl IntoIterator<Item = String>) -> String {
     format!("[{}]", texts.into_iter().map(|item| text(&item)).collect::<Vec<_>>().join(", "))
-}
-
-pub fn key(name: &str) -> String {
-    let is_bare = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-    if is_bare { name.to_owned() } else { string(name) }
 }
 
 pub fn comment(text: &str) -> String {

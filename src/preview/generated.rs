@@ -7,12 +7,12 @@ use serde_json::Value as Json;
 
 use super::NAME_PREFIX;
 use super::expression::Writer;
-use super::modules::{Call, REMOTE_STATE};
+
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::Span;
 use crate::base::value::{Data, Outputs, Value};
 use crate::hcl::{self, Block, Expr, File, Syntax};
-use crate::inspect::Variable;
+use crate::inspect::{Item, Part, Variable};
 
 /// The module that converts each input to its variable's type, which a local cannot do.
 pub const INPUTS_MODULE: &str = "stackctl_preview_inputs";
@@ -28,7 +28,6 @@ pub struct Rule {
 }
 
 pub struct Generated<'a> {
-    call: &'a Call,
     rewrite: &'a Rewrite<'a>,
     values: Writer,
     native: String,
@@ -42,9 +41,8 @@ pub struct Generated<'a> {
 }
 
 impl<'a> Generated<'a> {
-    pub fn new(call: &'a Call, rewrite: &'a Rewrite<'a>) -> Self {
+    pub fn new(rewrite: &'a Rewrite<'a>) -> Self {
         Self {
-            call,
             rewrite,
             values: Writer::new(format!("local.{KNOWN}")),
             native: String::new(),
@@ -58,29 +56,29 @@ impl<'a> Generated<'a> {
 
     /// Only the variable's own `sensitive` marks the value, as it would from a var file. Its
     /// default is not needed: a value that is partly unknown is never known to be null.
-    pub fn input(&mut self, name: &str, variable: &Variable, value: &Value) {
-        let blocks = self.declarations("variable", &[name]);
+    pub fn input(&mut self, item: &Item, variable: &Variable, value: &Value) {
+        let name = item.name();
         let mut marks = format!("  sensitive = {}\n", variable.sensitive);
         if variable.ephemeral {
             marks += "  ephemeral = true\n";
         }
         // The engine merges the types itself: it keeps the first one's defaults for optional attributes.
-        let (declaration, overrides) = blocks.split_at(blocks.len().min(1));
-        let type_in =
-            |blocks| merged(blocks, "type").map(|(file, ty)| format!("  type = {}\n", type_text(file, ty)));
-        if let Some(ty) = type_in(overrides) {
+        let type_in = |part: &Part| {
+            Some(format!("  type = {}\n", type_text(&part.file, part.block().body.value("type")?)))
+        };
+        if let Some(ty) = item.parts[1..].iter().rev().find_map(type_in) {
             self.inputs_override += &format!("variable \"{name}\" {{\n{ty}}}\n");
         }
         self.inputs_module += &format!(
             "variable \"{name}\" {{\n{}{marks}  nullable = {}\n}}\noutput \"{name}\" {{\n{marks}  value = var.{name}\n}}\n",
-            type_in(declaration).unwrap_or_default(),
+            type_in(&item.parts[0]).unwrap_or_default(),
             variable.nullable,
         );
         let given = self.values.as_input(&value.data, &value.ty, &variable.ty.clone().unwrap_or_default());
         self.arguments += &format!("  {name} = {given}\n");
         self.local(&variable_local(name), &format!("module.{INPUTS_MODULE}.{name}"));
-        for (file, block) in blocks {
-            block.body.blocks_of("validation").for_each(|validation| self.rule(name, file, validation));
+        for (file, block) in item.blocks().into_iter().filter(|(_, block)| block.kind == "validation") {
+            self.rule(name, file, block);
         }
     }
 
@@ -102,23 +100,26 @@ impl<'a> Generated<'a> {
     }
 
     /// As a real read gives them: with their own types and no marks, and a default for a null.
-    pub fn remote_state(&mut self, name: &str, outputs: &Outputs) {
-        let blocks = self.declarations("data", &[REMOTE_STATE, name]);
+    pub fn remote_state(&mut self, read: &Item, outputs: &Outputs) {
+        let name = read.name();
+        let given = |argument| read.attribute(argument).map(|(file, attribute)| (file, &attribute.value));
         let mut repetition = |argument: &str, found: Option<(&File, &Expr)>| {
             let ((file, expr), local) = (found?, format!("{NAME_PREFIX}{argument}_{name}"));
             self.copy(&local, file, expr);
             Some(format!("local.{local}"))
         };
-        let enabled = blocks.iter().rev().find_map(|(file, block)| {
-            Some((*file, block.body.blocks_of("lifecycle").next()?.body.value("enabled")?))
-        });
+        let enabled = read
+            .blocks()
+            .into_iter()
+            .rev()
+            .find_map(|(file, lifecycle)| Some((file, lifecycle.body.value("enabled")?)));
         let enabled = repetition("enabled", enabled);
-        let count = repetition("count", merged(&blocks, "count"));
-        let for_each = repetition("for_each", merged(&blocks, "for_each"));
+        let count = repetition("count", given("count"));
+        let for_each = repetition("for_each", given("for_each"));
 
         let [backend, config, defaults, workspace] =
             ["backend", "config", "defaults", "workspace"].map(|argument| {
-                match merged(&blocks, argument) {
+                match given(argument) {
                     // Written in place, where `each` and `count` are bound.
                     Some((file, expr)) if file.syntax == Syntax::Native => {
                         format!("({}\n)", self.rewrite.expression(file, expr))
@@ -176,13 +177,6 @@ impl<'a> Generated<'a> {
         (files, Json::from(std::mem::take(&mut self.values.known)).to_string())
     }
 
-    /// The block, and then its overrides.
-    fn declarations(&self, kind: &str, labels: &[&str]) -> Vec<(&'a File, &'a Block)> {
-        let blocks =
-            self.call.files().flat_map(|file| file.body.blocks.iter().map(move |block| (file, block)));
-        blocks.filter(|(_, block)| block.kind == kind && block.labels == labels).collect()
-    }
-
     fn local(&mut self, name: &str, expression: &str) {
         self.native += &format!("locals {{\n  {name} = {expression}\n}}\n");
     }
@@ -194,10 +188,6 @@ impl<'a> Generated<'a> {
             Syntax::Json => self.json.push(format!("\"{name}\": {text}")),
         }
     }
-}
-
-fn merged<'a>(blocks: &[(&'a File, &'a Block)], argument: &str) -> Option<(&'a File, &'a Expr)> {
-    blocks.iter().rev().find_map(|(file, block)| Some((*file, block.body.value(argument)?)))
 }
 
 /// As it was written, since it may hold the defaults of optional attributes.

@@ -3,18 +3,17 @@
 mod expression;
 mod generated;
 mod mirror;
-mod modules;
+
 mod outputs;
 mod reach;
 mod rewrite;
 mod shadow;
 mod tfplan;
-mod trace;
+
 mod within;
 
 use std::collections::BTreeMap;
 
-pub use modules::downloaded_read;
 pub use outputs::planned_outputs;
 pub use reach::Reach;
 pub use shadow::Shadow;

@@ -5,10 +5,17 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Pending;
-use super::modules::Call;
-use super::trace::{Origin, Trace};
 use crate::base::value::Data;
-use crate::inspect::Root;
+use crate::inspect::{Follow, Item, Kind, ModuleTree, Need, REMOTE_STATE, Root, Trace};
+
+/// A part of a root's variable, or of a read of a state, that reaches a provider.
+struct Origin {
+    /// `var.x`, or the address of a `terraform_remote_state`.
+    address: String,
+    path: Vec<String>,
+    /// What it reaches, in words.
+    target: String,
+}
 
 pub struct Reach {
     to_providers: Vec<Origin>,
@@ -22,42 +29,39 @@ pub struct Reach {
 impl Reach {
     /// Modules are found through `data_dir`, so the layer must be initialised.
     pub fn of(root: &Root, data_dir: &Path) -> Self {
-        let calls = Call::all(root, data_dir);
-        let (mut providers, mut rest) = (Trace::new(&calls), Trace::new(&calls));
-        for (at, call) in calls.iter().enumerate() {
-            for block in call.blocks() {
-                match block.kind.as_str() {
-                    "provider" => providers.toward(&provider(block.label(0), call), at, block.references()),
-                    "module" => {
-                        let child = call.children.get(block.label(0)).map(|child| &calls[*child]);
-                        if let Some(child @ Call { unreadable: Some(why), .. }) = child {
-                            let target =
-                                format!("`{}`, which may configure a provider: {why}", child.address);
-                            providers.toward(&target, at, block.references());
-                            rest.toward("", at, block.references());
-                        }
-                        let repetition =
-                            ["count", "for_each"].into_iter().filter_map(|name| block.body.value(name));
-                        let lifecycle = block.body.blocks.iter().flat_map(|lifecycle| lifecycle.references());
-                        rest.toward(
-                            "",
-                            at,
-                            repetition.flat_map(|value| value.references()).chain(lifecycle).collect(),
-                        );
+        let tree = root.installed_tree(data_dir);
+        let mut reach = Self {
+            to_providers: Vec::new(),
+            elsewhere: BTreeSet::new(),
+            reads_data: tree.nodes.iter().any(|node| node.gap().is_some()),
+            unreadable: tree.nodes[0].gap(),
+        };
+        let [mut providers, mut rest] = [(); 2].map(|()| Trace::new(&tree, Follow::ValuesAndOrder));
+        for (node, module) in tree.read_nodes() {
+            for item in &module.items {
+                let target = target(&tree, node, item);
+                if let Some(target) = &target {
+                    for need in providers.behind(node, item.references()) {
+                        reach.reads_data |= need.item.kind == Kind::Data;
+                        let path = need.path.iter().map_while(|step| step.map(str::to_owned)).collect();
+                        reach.to_providers.extend(origin(&tree, &need).map(|address| Origin {
+                            address,
+                            path,
+                            target: target.clone(),
+                        }));
                     }
-                    // These pass values on, and keep none.
-                    "locals" | "variable" | "ephemeral" => {}
-                    "output" if call.parent.is_some() => {}
-                    _ => rest.toward("", at, block.references()),
                 }
+                let kept = match item.kind {
+                    Kind::Module if target.is_none() => item.references_in(&["count", "for_each"]),
+                    // These pass values on, and keep none.
+                    Kind::Provider | Kind::Local | Kind::Variable | Kind::Ephemeral => continue,
+                    Kind::Output if node > 0 => continue,
+                    _ => item.references(),
+                };
+                reach.elsewhere.extend(rest.behind(node, kept).iter().filter_map(|need| origin(&tree, need)));
             }
         }
-        Self {
-            reads_data: providers.reads_data || calls.iter().any(|call| call.unreadable.is_some()),
-            to_providers: providers.origins,
-            elsewhere: rest.origins.into_iter().map(|origin| origin.address).collect(),
-            unreadable: calls[0].unreadable.clone(),
-        }
+        reach
     }
 
     /// Why the layer must be deferred without running a plan, if it must.
@@ -98,11 +102,27 @@ impl Reach {
     }
 }
 
-fn provider(name: &str, call: &Call) -> String {
-    match call.parent {
-        Some(_) => format!("provider `{name}` in `{}`", call.address),
-        None => format!("provider `{name}`"),
+/// An item in words, if it is or may hold a provider.
+fn target(tree: &ModuleTree, node: usize, item: &Item) -> Option<String> {
+    let holder = &tree.nodes[node];
+    match item.kind {
+        Kind::Provider if node == 0 => Some(format!("provider `{}`", item.name())),
+        Kind::Provider => Some(format!("provider `{}` in `{}`", item.name(), holder.address())),
+        Kind::Module => {
+            let child = &tree.nodes[*holder.children.get(item.name())?];
+            Some(format!("`{}`, which may configure a provider: {}", child.address(), child.gap()?))
+        }
+        _ => None,
     }
+}
+
+/// The address of a need whose value comes from another layer.
+fn origin(tree: &ModuleTree, Need { node, item, .. }: &Need) -> Option<String> {
+    let comes_in = match item.kind {
+        Kind::Variable => *node == 0,
+        kind => kind == Kind::Data && item.block().label(0) == REMOTE_STATE,
+    };
+    comes_in.then(|| format!("{}{}", tree.nodes[*node].prefix, item.address))
 }
 
 /// A list counts as a whole, since it may be a set on its way.

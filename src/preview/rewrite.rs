@@ -7,9 +7,9 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::NAME_PREFIX;
-use super::modules::REMOTE_STATE;
+
 use crate::hcl::{self, Block, File, Syntax};
-use crate::inspect::FILE_FUNCTIONS;
+use crate::inspect::{FILE_FUNCTIONS, REMOTE_STATE};
 
 type Edit = (Range<usize>, String);
 

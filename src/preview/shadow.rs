@@ -9,12 +9,12 @@ use std::{fs, io};
 use super::Pending;
 use super::generated::{Generated, INPUTS_MODULE, INPUTS_SOURCE, RULE, Rule};
 use super::mirror::{self, Mirror};
-use super::modules::{Call, Manifest, REMOTE_STATE};
+
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::{Context, Diagnostic, Result, Span};
 use crate::base::digest::digest;
 use crate::hcl::File;
-use crate::inspect::Root;
+use crate::inspect::{InstalledModules, Item, Kind, Node, REMOTE_STATE, Root};
 
 pub struct Shadow {
     /// For `-chdir`, from the real root, which keeps `path.cwd`.
@@ -33,15 +33,13 @@ pub struct Shadow {
 impl Shadow {
     /// `data_dir` is the layer's, which need not exist. `scratch`, empty and owner-only, gets the values.
     pub fn build(root: &Root, data_dir: &Path, scratch: &Path, pending: &Pending) -> Result<Self> {
-        let calls = Call::all(root, data_dir);
-        if let Some(why) = &calls[0].unreadable {
+        let tree = root.installed_tree(data_dir);
+        if let Some(why) = tree.nodes[0].gap() {
             return Err(Diagnostic::error(why).into());
         }
-        for call in &calls {
-            if let Some(why) = &call.unreadable
-                && let Some(read) =
-                    pending.remote_states.keys().find(|read| read.starts_with(&call.remote_state("")))
-            {
+        for (node, why) in tree.nodes.iter().filter_map(|node| Some((node, node.gap()?))) {
+            let own = format!("{}data.", node.prefix);
+            if let Some(read) = pending.remote_states.keys().find(|read| read.starts_with(&own)) {
                 return Err(
                     Diagnostic::error(format!("`{read}` cannot be given planned outputs: {why}")).into()
                 );
@@ -62,11 +60,11 @@ impl Shadow {
                 disguises: Vec::new(),
                 mirror,
             };
-            let mut manifest = Manifest::read(data_dir)?;
-            for call in &calls {
-                shadow.add(root, call, pending, scratch, &mut manifest)?;
+            let mut installed = InstalledModules::read(data_dir)?;
+            for node in &tree.nodes {
+                shadow.add(root, node, pending, scratch, &mut installed)?;
             }
-            shadow.link_data_dir(data_dir, &manifest)?;
+            shadow.link_data_dir(data_dir, &installed)?;
             Ok(shadow)
         };
         build().context(|| "cannot write the copy of the root that a preview needs".to_owned())
@@ -77,61 +75,61 @@ impl Shadow {
     fn add(
         &mut self,
         root: &Root,
-        call: &Call,
+        node: &Node,
         pending: &Pending,
         scratch: &Path,
-        manifest: &mut Manifest,
+        installed: &mut InstalledModules,
     ) -> io::Result<()> {
-        let is_root = call.parent.is_none();
-        let path = manifest.dir(&call.key).filter(|_| !is_root).map(str::to_owned);
-        let reads = call.blocks().filter(|block| block.kind == "data" && block.label(0) == REMOTE_STATE);
+        let Some(module) = node.module.as_ref().filter(|_| node.gap().is_none()) else { return Ok(()) };
+        let (is_root, key) = (node.caller.is_none(), node.key());
+        let path = installed.dir(&key).filter(|_| !is_root).map(str::to_owned);
+        let variables: Vec<_> =
+            module.of(Kind::Variable).filter(|item| is_root && self.supplied.contains(item.name())).collect();
+        let planned = |read: &Item| pending.remote_states.get(&format!("{}{}", node.prefix, read.address));
+        let reads = module.of(Kind::Data).filter(|read| read.block().label(0) == REMOTE_STATE);
+        let reads: Vec<_> = reads.filter_map(|read| Some((read, planned(read)?))).collect();
         let rewrite = Rewrite {
             root: &root.dir,
             module_path: path.as_deref(),
-            variables: self.supplied.iter().map(String::as_str).filter(|_| is_root).collect(),
-            states: reads
-                .map(|block| block.label(1))
-                .filter(|name| pending.remote_states.contains_key(&call.remote_state(name)))
-                .collect(),
+            variables: variables.iter().map(|item| item.name()).collect(),
+            states: reads.iter().map(|(read, _)| read.name()).collect(),
         };
-        let can_tell = || path.is_some() && call.files().any(|file| rewrite.is_needed(file));
-        if call.unreadable.is_some() || !(is_root || can_tell()) {
+        if !is_root && (path.is_none() || !module.files.iter().any(|file| rewrite.is_needed(file))) {
             return Ok(());
         }
-        let mut generated = Generated::new(call, &rewrite);
-        for name in &rewrite.variables {
-            generated.input(name, &root.variables[*name], &pending.inputs[*name]);
+
+        let mut generated = Generated::new(&rewrite);
+        for item in variables {
+            generated.input(item, &root.variables[item.name()], &pending.inputs[item.name()]);
         }
-        for name in &rewrite.states {
-            generated.remote_state(name, &pending.remote_states[&call.remote_state(name)]);
-        }
-        let id = digest(&call.key);
+        reads.into_iter().for_each(|(read, outputs)| generated.remote_state(read, outputs));
+        let id = digest(&key);
         let (own, known_file) = (&self.mirror.aside(&id), scratch.join(id));
         let (mut files, known) = generated.files(&known_file);
         fs::write(known_file, known)?;
         let rewritten = |file: &File| -> Option<(OsString, String)> {
             Some((file.path().file_name()?.to_owned(), rewrite.file(file)?))
         };
-        files.extend(call.files().filter_map(rewritten));
+        files.extend(module.files.iter().filter_map(|file| rewritten(file)));
 
         if let Some(path) = &path {
             mirror::overlay(&root.dir.join(path), own, &files)?;
-            manifest.relocate(&call.key, own);
+            installed.relocate(&key, own);
             self.disguises.push((own.to_string_lossy().into_owned(), path.clone()));
         } else {
             self.dir = self.mirror.reflect(&root.dir, &files)?;
             fs::create_dir(own)?;
             fs::write(own.join("main.tf"), &generated.inputs_module)?;
             fs::write(own.join("override.tf"), &generated.inputs_override)?;
-            manifest.add(INPUTS_MODULE, INPUTS_SOURCE, own);
+            installed.add(INPUTS_MODULE, INPUTS_SOURCE, own);
             self.rules = generated.rules;
         }
         Ok(())
     }
 
     /// Providers and the backend's settings are the layer's own. Only the list of modules differs.
-    fn link_data_dir(&self, real: &Path, manifest: &Manifest) -> io::Result<()> {
-        manifest.write(&self.data_dir)?;
+    fn link_data_dir(&self, real: &Path, installed: &InstalledModules) -> io::Result<()> {
+        installed.write(&self.data_dir)?;
         if real.exists() {
             mirror::link_entries(real, &self.data_dir, &["modules".into()].into())?;
         }

@@ -2,14 +2,14 @@
 //! cannot be null. The format is the engines' own, so whatever cannot be read is just left out.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
+
 use std::path::Path;
 
 use prost::Message;
 use rmpv::Value as Packed;
 
 use crate::base::types::Type;
+use crate::engine::archive;
 
 const FORMAT: u64 = 3;
 /// The MessagePack extension for an unknown of which something is known, and its key for nullness.
@@ -97,14 +97,7 @@ impl Unknowns {
 
 /// Empty for a plan that is encrypted, or in a format that we do not know.
 pub fn typed_outputs(plan_file: &Path) -> BTreeMap<String, TypedOutput> {
-    unzip(plan_file).map(|bytes| decode(&bytes)).unwrap_or_default()
-}
-
-fn unzip(plan_file: &Path) -> Option<Vec<u8>> {
-    let mut archive = zip::ZipArchive::new(File::open(plan_file).ok()?).ok()?;
-    let mut bytes = Vec::new();
-    archive.by_name("tfplan").ok()?.read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    archive::entry(plan_file, "tfplan").map(|bytes| decode(&bytes)).unwrap_or_default()
 }
 
 fn decode(bytes: &[u8]) -> BTreeMap<String, TypedOutput> {

@@ -7,7 +7,7 @@ mod display;
 mod file;
 mod json;
 mod log;
-mod place;
+
 mod plan;
 mod stream;
 mod style;
@@ -17,7 +17,7 @@ mod text;
 pub use diagnostic::{diagnostic_json, print_diagnostics};
 pub use plan::show_plan;
 pub use stream::{note, print, print_raw};
-pub use text::{clean, count};
+pub use text::clean;
 
 use std::path::PathBuf;
 use std::time::Instant;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::text::count;
+use crate::base::words::count;
 use crate::event::{Change, LayerResult, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

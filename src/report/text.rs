@@ -33,11 +33,6 @@ pub fn shorten(text: &str, bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(bytes)]))
 }
 
-/// `1 layer`, `2 layers`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// `0.4s`, `2m 05s`, `1h 02m`.
 pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {

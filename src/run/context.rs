@@ -12,6 +12,7 @@ use super::order::Slots;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::{Force, Stop, Trigger};
 use crate::base::value::Outputs;
+use crate::base::words::shell_word;
 use crate::engine::Engine;
 use crate::engine::state::State;
 use crate::event::{Event, Events};
@@ -219,7 +220,6 @@ impl Run {
 
     /// A stackctl command on one layer, to quote in a message.
     pub(super) fn command_on(&self, command: &str, id: LayerId) -> String {
-        let name = &self.stack[id].name;
-        format!("{} {command} {}", self.options.invocation, shlex::try_quote(name).unwrap_or(name.into()))
+        format!("{} {command} {}", self.options.invocation, shell_word(&self.stack[id].name))
     }
 }

@@ -101,7 +101,7 @@ impl Run {
         let slot = tokio::select! {
             biased;
             () = halted.wait() => None,
-            slot = self.slots.take(Priority { in_turn: true, remaining_path: waiting.remaining_path }) => slot,
+            slot = self.slots.take(Priority { in_turn: true, remaining_path: waiting.remaining_path }) => Some(slot),
         };
         if slot.is_none() {
             let skipped = LayerResult::new(&self.stack[id].name, Status::Skipped).because(self.halt_reason());

@@ -116,7 +116,7 @@ impl Run {
 
     async fn slot_ahead(&self, waiting: &mut Waiting) -> Option<Slot> {
         let priority = Priority { in_turn: false, remaining_path: waiting.remaining_path };
-        waiting.unless_decided(self.slots.take(priority)).await?.filter(|_| !self.halted().requested())
+        waiting.unless_decided(self.slots.take(priority)).await.filter(|_| !self.halted().requested())
     }
 
     /// Whether the layer's state holds anything.

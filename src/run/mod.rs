@@ -13,7 +13,6 @@ mod preflight;
 mod turn;
 mod values;
 
-pub use ask::can_ask;
 pub use commands::{Approval, InitRequest};
 pub use context::{Run, RunOptions};
 pub use order::{Order, default_jobs};

@@ -3,7 +3,8 @@
 use super::context::{Disturbance, Run};
 use super::layer::{OpenLayer, Planned};
 use super::order::Slot;
-use crate::base::diagnostic::{Diagnostic, Error, Result, shortened};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::words::shortened;
 use crate::engine::explain::full_text;
 use crate::event::{LayerResult, Level, Status, Step};
 use crate::stack::{HookPoint, LayerId};

@@ -131,7 +131,7 @@ impl Run {
             }
             error
         })?;
-        if layer.root.variables.get(name).is_some_and(|variable| variable.sensitive || variable.ephemeral) {
+        if layer.root.variables.get(name).is_some_and(|variable| variable.is_secret()) {
             self.events.hide(&value.data);
         }
         Ok(value)

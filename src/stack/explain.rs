@@ -1,19 +1,18 @@
 //! Settings as they were written, and where each came from.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::Stack;
 use super::layer::{Layer, Origin, Wiring};
-use crate::base::diagnostic::{Result, Span};
-use crate::base::secret_names::{is_secret_name, passwords_in};
-use crate::base::value::Data;
-use crate::manifest::{Content, Entry, Manifest, Node, Section, spell_key};
+use crate::base::diagnostic::{Place, Result, Span};
 
-const HIDDEN: &str = "(sensitive value)";
+use crate::base::paths::relative;
+use crate::base::secret_names::{is_secret_name, passwords_in};
+use crate::base::value::{Data, MASK};
+use crate::manifest::{Content, Entry, Manifest, Node, Section, spell_key};
 
 #[derive(Serialize)]
 pub struct Setting {
@@ -34,25 +33,19 @@ pub struct Line {
 pub struct Explainer<'a> {
     manifest: &'a Manifest,
     stack: &'a Stack,
-    /// Where each file's newlines are. Counting them for each setting would take quadratic time.
-    newlines: HashMap<&'a Path, Vec<usize>>,
 }
 
 impl<'a> Explainer<'a> {
     pub fn new(manifest: &'a Manifest, stack: &'a Stack) -> Self {
-        let newlines = manifest.sources.iter().map(|source| {
-            (source.path.as_path(), source.text.match_indices('\n').map(|(offset, _)| offset).collect())
-        });
-        Self { manifest, stack, newlines: newlines.collect() }
+        Self { manifest, stack }
     }
 
     fn setting(&self, value: Json, from: &'static str, span: Option<&Span>) -> Setting {
-        let line = |span: &Span| {
-            let path = span.file.path.as_path();
-            let line = 1 + self.newlines.get(path)?.partition_point(|newline| *newline < span.range.start);
-            Some(Line { file: pathdiff::diff_paths(path, &self.stack.dir)?.display().to_string(), line })
+        let line = |span: &Span| Line {
+            file: relative(&span.file.path, &self.stack.dir).display().to_string(),
+            line: Place::of(span).line,
         };
-        Setting { value, from, place: span.and_then(line) }
+        Setting { value, from, place: span.map(line) }
     }
 
     pub fn vars(&self) -> Result<BTreeMap<String, Setting>> {
@@ -95,22 +88,15 @@ impl<'a> Explainer<'a> {
             let setting = match written.and_then(|written| written.get(name)) {
                 Some(entry) => {
                     let secret = is_secret_name(name)
-                        || layer
-                            .root
-                            .variables
-                            .get(name)
-                            .is_some_and(|variable| variable.sensitive || variable.ephemeral);
+                        || layer.root.variables.get(name).is_some_and(|variable| variable.is_secret());
                     self.setting(as_written(&entry.value, secret), section(entry), Some(&entry.key))
                 }
                 None if input.origin == Origin::InputsFrom => {
                     let source = layer.inputs_from.iter().find(|wiring| {
                         wiring.span.range == input.span.range && offers(self.stack, wiring, name)
                     });
-                    let source = source.map_or("", |wiring| &wiring.name);
-                    let source = source
-                        .split_once(':')
-                        .map_or(source.to_owned(), |(layer, key)| format!("{layer}[\"{key}\"]"));
-                    self.setting(format!("${{{source}.{name}}}").into(), "inputs_from", Some(&input.span))
+                    let reference = source.map(|wiring| wiring.reference_to(name)).unwrap_or_default();
+                    self.setting(reference.into(), "inputs_from", Some(&input.span))
                 }
                 None => continue,
             };
@@ -152,7 +138,7 @@ fn as_written(node: &Node, secret: bool) -> Json {
         let mut has_reference = false;
         super::vars::references(node, &mut |_| has_reference = true);
         if !has_reference {
-            return HIDDEN.into();
+            return MASK.into();
         }
     }
     match &node.content {
@@ -172,7 +158,7 @@ fn without_passwords(text: &str) -> String {
     let is_reference = |password: &str| password.starts_with("${") && password.ends_with('}');
     let (mut shown, mut from) = (String::new(), 0);
     for password in passwords_in(text).into_iter().filter(|password| !is_reference(&text[password.clone()])) {
-        shown.extend([&text[from..password.start], HIDDEN]);
+        shown.extend([&text[from..password.start], MASK]);
         from = password.end;
     }
     shown + &text[from..]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::expr::{Expr, Kind};
-use crate::base::diagnostic::{Diagnostic, Error, Result, SourceFile};
+use crate::base::diagnostic::{Diagnostic, Error, Result, SourceFile, Suggestions};
 use crate::base::value::Data;
 
 /// Vars and instances multiply what is written, so the size of the file is no bound.
@@ -17,20 +17,8 @@ const VALUES_IN_A_WIRE: usize = 2;
 /// Of each severity. Showing one reads its file.
 const MOST_FINDINGS: usize = 500;
 const CUT_SHORT: &str = "cut-short";
-/// Each suggestion looks at every name.
-const MOST_SUGGESTIONS: usize = 200;
 
 type Identity = (String, Option<(*const SourceFile, usize)>);
-
-/// How many suggestions have been made.
-#[derive(Default)]
-pub struct Suggestions(Cell<usize>);
-
-impl Suggestions {
-    pub fn take_one(&self) -> bool {
-        self.0.replace(self.0.get() + 1) < MOST_SUGGESTIONS
-    }
-}
 
 #[derive(Default)]
 pub struct Findings {

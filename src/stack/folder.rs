@@ -13,6 +13,7 @@ use super::fixed::Problems;
 use super::vars::flag_span;
 use crate::base::diagnostic::{Diagnostic, Result, Spanned};
 use crate::base::paths::shown;
+use crate::base::process::find_program;
 use crate::base::value::Data;
 use crate::inspect::{Flavor, Root, Roots};
 
@@ -115,7 +116,7 @@ fn engine_key(expr: &Expr) -> Result<Spanned<String>> {
     let mut value = expr.path_text("engine")?;
     if value.contains('/') {
         value = expr.path("engine")?.to_string_lossy().into_owned();
-    } else if !matches!(value.as_str(), "terraform" | "tofu") && !is_on_path(&value) {
+    } else if !matches!(value.as_str(), "terraform" | "tofu") && find_program(&value).is_none() {
         let error =
             Diagnostic::error(format!("unknown engine `{value}`")).code("invalid-value").at(&expr.span, "");
         return Err(error.help("write \"terraform\", \"tofu\", or a path such as \"./bin/tofu\"").into());
@@ -123,21 +124,12 @@ fn engine_key(expr: &Expr) -> Result<Spanned<String>> {
     Ok(Spanned { value, span: expr.span.clone() })
 }
 
-fn is_on_path(program: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|dir: PathBuf| dir.join(program).is_file())
-}
-
 /// A guess, since nothing may be run to find out.
 fn flavor(engine: Option<&str>) -> Flavor {
     static ON_PATH: LazyLock<Flavor> =
-        LazyLock::new(|| match !is_on_path("terraform") && is_on_path("tofu") {
+        LazyLock::new(|| match find_program("terraform").is_none() && find_program("tofu").is_some() {
             true => Flavor::OpenTofu,
             false => Flavor::Terraform,
         });
-    match engine.and_then(|engine| engine.rsplit('/').next()) {
-        Some(name) if name.contains("tofu") => Flavor::OpenTofu,
-        Some(name) if name.contains("terraform") => Flavor::Terraform,
-        _ => *ON_PATH,
-    }
+    engine.and_then(Flavor::named).unwrap_or_else(|| *ON_PATH)
 }

@@ -14,7 +14,7 @@ use super::location::Location;
 use super::remote::known_variables;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span, Spanned};
 use crate::base::digest::digest;
-use crate::base::value::Value;
+use crate::base::value::{Data, Value};
 use crate::inspect::{Footprint, Root, Source};
 use crate::manifest::Table;
 
@@ -83,6 +83,16 @@ pub struct Wiring {
     pub wired: usize,
 }
 
+impl Wiring {
+    /// The reference that wires `output` by hand: `${web["eu"].url}`.
+    pub fn reference_to(&self, output: &str) -> String {
+        match self.name.split_once(':') {
+            Some((layer, key)) => format!("${{{layer}[\"{key}\"].{output}}}"),
+            None => format!("${{{}.{output}}}", self.name),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Edge {
     /// The upstream layer.
@@ -114,6 +124,8 @@ pub struct Settings {
     pub engine: Option<Spanned<String>>,
     pub backend: BTreeMap<String, Value>,
     pub backend_files: Vec<PathBuf>,
+    /// The root's backend block, under those two.
+    pub merged_backend: BTreeMap<String, Data>,
     pub workspace: String,
     pub var_files: Vec<PathBuf>,
     pub watch: Vec<String>,
@@ -192,7 +204,8 @@ impl Layer {
 
     /// Read from disk now: a hook or an editor may have changed it since the stack was built.
     pub fn source(&self) -> Result<Source> {
-        self.footprint(&Root::read(&self.dir, self.root.flavor)?)?.read()
+        let root = Root::read(&self.dir, self.root.flavor)?;
+        self.footprint(&root)?.read()
     }
 
     /// The first hook that runs before a plan, and so may write configuration or a var file.

@@ -10,6 +10,7 @@ use url::Url;
 use super::expr::BeforeRun;
 use super::layer::Layer;
 use crate::base::digest::digest;
+use crate::base::paths::{relative, resolved};
 use crate::base::secret_names::is_secret_name;
 use crate::base::value::Data;
 
@@ -44,9 +45,7 @@ impl Location {
         let reader = Reader { place, certain: Cell::new(true) };
         let local_file = (place.kind == "local").then(|| reader.local());
         let identity = match (&local_file, place.kind) {
-            (Some(file), _) => {
-                pathdiff::diff_paths(file, place.stack_dir).as_ref().unwrap_or(file).display().to_string()
-            }
+            (Some(file), _) => relative(file, place.stack_dir).display().to_string(),
             (_, "s3") => reader.s3(),
             (_, "gcs") => reader.gcs(),
             (_, "azurerm") => reader.azurerm(),
@@ -117,19 +116,14 @@ impl Reader<'_> {
     }
 
     fn local(&self) -> PathBuf {
-        let relative = match self.named_workspace() {
+        let file = match self.named_workspace() {
             Some(workspace) => {
                 let dir = self.setting("workspace_dir").unwrap_or_else(|| "terraform.tfstate.d".to_owned());
                 Path::new(&dir).join(workspace).join("terraform.tfstate")
             }
             None => self.setting("path").unwrap_or_else(|| "terraform.tfstate".to_owned()).into(),
         };
-        // Links are followed as far as the path exists, so that two ways to one file agree.
-        let path = self.place.layer.dir.join(relative);
-        let real = path
-            .ancestors()
-            .find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
-        real.unwrap_or(path).clean()
+        resolved(&self.place.layer.dir.join(file))
     }
 
     fn s3(&self) -> String {
@@ -232,8 +226,7 @@ impl Reader<'_> {
             let whole = layer.dir.join(&path).clean();
             let moves_with_the_checkout =
                 !path.starts_with(['/', '~']) || Path::new(&path).starts_with(stack_dir);
-            let relative = pathdiff::diff_paths(whole, stack_dir).filter(|_| moves_with_the_checkout);
-            relative.map_or(path, |relative| relative.display().to_string())
+            if moves_with_the_checkout { relative(&whole, stack_dir).display().to_string() } else { path }
         };
         paths.into_iter().map(placed).collect()
     }

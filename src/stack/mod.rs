@@ -32,7 +32,7 @@ use serde::{Deserialize, Serialize};
 pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
 pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
-pub use findings::Suggestions;
+
 pub use flags::{forbidden_flag, reserved_variable};
 pub use layer::{HookPoint, Input, Layer, Origin, Settings, Wiring};
 pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};

@@ -40,7 +40,7 @@ impl Stack {
         }
         let (var_files, workspace) = match layer.settings() {
             Ok(settings) => (settings.var_files.as_slice(), Data::String(settings.workspace.clone())),
-            Err(_) => (&[][..], Value::unknown().data),
+            Err(_) => (&[][..], Data::unknown()),
         };
         let targets = layer.root.remote_targets(&known_variables(layer), var_files, workspace);
         let read = |target: RemoteTarget| RemoteRead {
@@ -85,8 +85,7 @@ pub(super) fn known_variables(layer: &Layer) -> BTreeMap<String, Data> {
         let variable = format!("TF_VAR_{name}");
         let given =
             layer.env.get(&variable).map(value).or_else(|| BeforeRun.env(&variable).map(Data::String));
-        variables
-            .extend(given.map(|data| (name.clone(), if has_files { Value::unknown().data } else { data })));
+        variables.extend(given.map(|data| (name.clone(), if has_files { Data::unknown() } else { data })));
     }
     variables.extend(layer.inputs.iter().map(|(name, input)| (name.clone(), value(&input.expr))));
     variables

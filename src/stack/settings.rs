@@ -149,21 +149,18 @@ impl Finisher<'_> {
         let args = Args { init: args("init"), plan: args("plan"), apply: args("apply") };
 
         let block = layer.root.backend.as_ref();
-        let mut merged = block.map(|block| block.settings.clone()).unwrap_or_default();
-        let mut complete = true;
         for path in &backend_files {
-            let file = self.backend_files.entry(path.clone()).or_insert_with(|| VarFile::read(path));
-            merged.extend(file.values.clone());
-            complete &= file.unreadable.is_none();
+            self.backend_files.entry(path.clone()).or_insert_with(|| VarFile::read(path));
         }
-        merged.extend(backend.iter().map(|(name, value)| (name.clone(), value.data.clone())));
-        if block.is_none() {
-            merged.clear();
-        }
+        let files = || backend_files.iter().map(|path| &self.backend_files[path]);
+        let complete = files().all(|file| file.unreadable.is_none());
+        let given = backend.iter().map(|(name, value)| (name.clone(), value.data.clone()));
+        let merged_backend =
+            block.map(|block| block.merged(files()).into_iter().chain(given).collect()).unwrap_or_default();
         let kind = block.map_or("local", |block| &block.kind);
         let mut location = Location::of(&Place {
             kind,
-            settings: &merged,
+            settings: &merged_backend,
             workspace: &workspace,
             layer,
             stack_dir: self.stack_dir,
@@ -173,6 +170,7 @@ impl Finisher<'_> {
             engine,
             backend,
             backend_files,
+            merged_backend,
             workspace,
             var_files,
             watch: found.each(filled, "watch", glob),

@@ -218,7 +218,7 @@ fn what_is_built_from_a_secret_or_an_unknown_is_one_too() {
 
 #[test]
 fn an_item_of_a_set_is_unknown_until_the_whole_set_is_known() {
-    let data = Data::List(vec![Data::String("known".into()), Value::unknown().data]);
+    let data = Data::List(vec![Data::String("known".into()), Data::unknown()]);
     let first =
         |ty| output(&["0"]).evaluate(&Given(Value { data: data.clone(), ty, sensitive: false })).unwrap();
     assert!(first(Type::List(Box::new(Type::String))).is_known());

@@ -8,9 +8,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::shown;
-use crate::inspect::{Flavor, Kind, Root, Roots, is_auto_var_file, is_configuration};
+use crate::inspect::{Flavor, Kind, Root, Roots, is_auto_var_file, is_configuration, is_var_file};
 use crate::manifest::is_layer_name;
-use crate::migrate::{is_opentofu_root, names_opentofu};
+use crate::migrate::flavor;
 
 pub struct Found {
     pub name: String,
@@ -33,10 +33,7 @@ pub fn roots(dir: &Path, engine: Option<&str>) -> Result<(Vec<Found>, Vec<PathBu
     let folders: BTreeSet<_> = code.filter_map(|path| path.parent()).collect();
 
     let mut cache = Roots::default();
-    let mut read = |folder: &&Path| {
-        let is_opentofu = engine.map_or_else(|| is_opentofu_root(folder), names_opentofu);
-        cache.read(folder, if is_opentofu { Flavor::OpenTofu } else { Flavor::Terraform })
-    };
+    let mut read = |folder: &&Path| cache.read(folder, flavor(engine, folder));
     let all = folders.iter().map(&mut read).collect::<Result<Vec<_>>>()?;
     let called: BTreeSet<_> =
         all.iter().flat_map(|root| root.tree.modules().into_iter().skip(1)).map(|it| &it.dir).collect();
@@ -59,18 +56,15 @@ pub fn roots(dir: &Path, engine: Option<&str>) -> Result<(Vec<Found>, Vec<PathBu
         let files = settings.get(root.dir.as_path()).into_iter().flatten().map(|path| (*path).clone());
         let (backend_files, others): (Vec<_>, Vec<_>) =
             files.partition(|it| root.backend.is_some() && is_backend_file(it, &root.dir));
-        let is_var_file = |path: &PathBuf| {
+        let must_be_named = |path: &PathBuf| {
             let name = name_of(path);
             let is_automatic = is_auto_var_file(&name) && path.parent() == Some(&root.dir);
-            name.trim_end_matches(".json").ends_with(".tfvars")
-                && !is_automatic
-                && !name.contains("example")
-                && !name.contains("sample")
+            is_var_file(path) && !is_automatic && !name.contains("example") && !name.contains("sample")
         };
         Found {
             name,
             root: Arc::clone(root),
-            var_files: others.into_iter().filter(is_var_file).collect(),
+            var_files: others.into_iter().filter(must_be_named).collect(),
             backend_files,
         }
     });
@@ -86,11 +80,9 @@ fn looks_like_a_module(root: &Root, top: &Path) -> bool {
     let path = root.dir.strip_prefix(top).unwrap_or(&root.dir);
     let is_under = |names: &[&str]| path.iter().any(|part| names.iter().any(|name| part == *name));
     let has_settings = root.module.of(Kind::Provider).next().is_some() || !root.auto_files.is_empty();
-    let has_state =
-        ["terraform.tfstate", "terraform.tfstate.d"].iter().any(|name| root.dir.join(name).exists());
     let is_aside =
         is_under(&["examples", "fixtures", "tests"]) || (is_under(&["modules", "_modules"]) && !has_settings);
-    is_aside && root.backend.is_none() && !has_state
+    is_aside && !root.may_have_state()
 }
 
 fn is_backend_file(path: &Path, root: &Path) -> bool {

@@ -14,9 +14,10 @@ use petgraph::graphmap::DiGraphMap;
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::shown;
 use crate::base::value::Data;
+use crate::base::words::count;
 use crate::inspect::VarFile;
 use crate::manifest::FILE_NAME;
-use crate::report::{self, clean, count};
+use crate::report::{self, clean};
 use crate::stack::Options;
 use discover::Found;
 

@@ -2,7 +2,7 @@
 //! backend file may be open, so states are compared as patterns.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Estate;
 use crate::base::diagnostic::{Context, Result};
@@ -121,9 +121,8 @@ fn candidates(estate: &Estate, owner: usize, layer: &Layer, stack_dir: &Path) ->
     let found = &estate.drafts[owner].found;
     let (kind, written) =
         found.root.backend.as_ref().map_or(("local", BTreeMap::new()), |it| (&it.kind, it.settings.clone()));
-    let with_file = |path| written.clone().into_iter().chain(VarFile::read(path).values).collect();
-    let mut variants: Vec<BTreeMap<_, _>> =
-        found.backend_files.iter().map(|path| with_file(path.as_path())).collect();
+    let with_file = |path: &PathBuf| Some(found.root.backend.as_ref()?.merged([&VarFile::read(path)]));
+    let mut variants: Vec<_> = found.backend_files.iter().filter_map(with_file).collect();
     variants.extend(variants.is_empty().then(|| written.clone()));
     // Workspaces that are chosen by their tags are most often named after the root.
     let has_tags =

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Estate;
+use crate::base::paths::relative;
 use crate::inspect::Flavor;
 use crate::migrate::toml::{comment, key, list, string, text};
 
@@ -12,10 +13,7 @@ const HEADING: &str = "\
 version = 1";
 
 pub fn manifest(estate: &Estate, base: &Path) -> String {
-    let relative = |path: &Path| {
-        let path = pathdiff::diff_paths(path, base).unwrap_or(path.to_owned());
-        if path == Path::new("") { ".".to_owned() } else { path.to_string_lossy().into_owned() }
-    };
+    let relative = |path: &Path| relative(path, base).display().to_string();
     let mut lines = vec![HEADING.to_owned()];
     let is_all_opentofu = estate.drafts.iter().all(|draft| draft.found.root.flavor == Flavor::OpenTofu);
     lines.extend(is_all_opentofu.then(|| "\n[defaults]\nengine = \"tofu\"".to_owned()));

@@ -12,8 +12,9 @@ use super::monolith::{Item, Monolith, cannot_cut};
 use super::paths::{ANYTHING, Inside, Paths};
 use super::text::Edit;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
+use crate::base::paths::relative;
 use crate::hcl::quote;
-use crate::inspect::{Flavor, is_configuration};
+use crate::inspect::{Flavor, is_configuration, is_var_file};
 
 /// Every file under the root's folder, but for the engine's own.
 pub struct Inventory {
@@ -188,11 +189,7 @@ impl<'a> Luggage<'a> {
     }
 
     fn path_to(&self, target: &Path) -> String {
-        pathdiff::diff_paths(target, self.layer_dir)
-            .as_deref()
-            .unwrap_or(target)
-            .to_string_lossy()
-            .into_owned()
+        relative(target, self.layer_dir).to_string_lossy().into_owned()
     }
 }
 
@@ -231,11 +228,6 @@ pub fn refuse_shared_files(inventory: &Inventory, layers: &[(&str, Vec<(Inside, 
         )
     });
     Error::unless_empty(refusals.collect())
-}
-
-pub fn is_var_file(path: &Path) -> bool {
-    let name = path.to_string_lossy();
-    name.ends_with(".tfvars") || name.ends_with(".tfvars.json")
 }
 
 pub fn is_hidden(path: &Path) -> bool {

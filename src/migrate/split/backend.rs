@@ -8,16 +8,18 @@ use path_clean::PathClean;
 use super::monolith::cannot_cut;
 use super::text::Edit;
 use crate::base::diagnostic::Diagnostic;
+use crate::base::paths::relative;
 use crate::base::value::Data;
 use crate::hcl::{Block, File, quote};
+use crate::inspect::VarFile;
 
 /// The place is written in the block, so that a bare engine in the layer's folder finds it too.
 pub struct Relocation<'a> {
     pub layer: &'a str,
     pub old_dir: &'a Path,
     pub new_dir: &'a Path,
-    /// What the backend files set.
-    pub given: &'a BTreeMap<String, Data>,
+    /// The backend files, weakest first.
+    pub given: &'a [VarFile],
     pub edits: Vec<Edit>,
     /// Settings that the manifest must repeat, to outrank those files.
     pub overrides: BTreeMap<String, String>,
@@ -65,7 +67,7 @@ impl Relocation<'_> {
         let new = self.old_dir.join(self.suffixed(&old)).clean();
         let new = match Path::new(&old).clean().components().next() {
             Some(Component::RootDir) => new,
-            Some(Component::ParentDir) => pathdiff::diff_paths(&new, self.new_dir).unwrap_or(new),
+            Some(Component::ParentDir) => relative(&new, self.new_dir),
             _ => return Ok(()),
         };
         self.set(file, block, name, new.to_string_lossy().into_owned());
@@ -87,6 +89,10 @@ impl Relocation<'_> {
             .help("give its `workspaces` block a `name`"))
     }
 
+    fn given(&self, name: &str) -> Option<&Data> {
+        self.given.iter().rev().find_map(|file| file.values.get(name))
+    }
+
     fn suffixed(&self, old: &str) -> String {
         match old.strip_suffix(".tfstate") {
             Some(stem) => format!("{stem}-{}.tfstate", self.layer),
@@ -104,7 +110,7 @@ impl Relocation<'_> {
                 .help("write it out, or give it in a file with `--backend-file`")
             })
         });
-        self.given.get(name).and_then(Data::to_text).map(Ok).or(written).transpose()
+        self.given(name).and_then(Data::to_text).map(Ok).or(written).transpose()
     }
 
     fn set(&mut self, file: &File, block: &Block, name: &str, value: String) {
@@ -120,7 +126,7 @@ impl Relocation<'_> {
             ),
             None => (inside, format!("{newline}    {}{newline}{newline}{line}{newline}  ", held.trim())),
         });
-        if self.given.contains_key(name) {
+        if self.given(name).is_some() {
             self.overrides.insert(name.to_owned(), value);
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Severity};
 use crate::base::paths::shown;
 use crate::hcl::Block;
-use crate::inspect::{Item, Module, ModuleTree, Root};
+use crate::inspect::{self, Item, Module, ModuleTree, Root};
 
 pub struct Code {
     pub module: Arc<Module>,
@@ -65,6 +65,5 @@ impl Code {
 
 /// A module's source, if it is a relative path.
 pub fn local_source(call: &Block) -> Option<String> {
-    let source = call.body.value("source")?.as_str()?.replace('\\', "/");
-    (source.starts_with("./") || source.starts_with("../")).then_some(source)
+    inspect::local_source(call.body.value("source")?.as_str()?)
 }

@@ -6,7 +6,6 @@ use regex::Regex;
 
 use super::monolith::{Item, ItemId, Kind, Monolith};
 use crate::base::value::Data;
-use crate::hcl::unknown;
 
 /// Groups under `k8s.io` that a cluster does not serve until their CRDs are installed.
 const ADDED_GROUPS: [&str; 4] =
@@ -72,7 +71,8 @@ fn content(monolith: &Monolith, id: ItemId) -> String {
     let item = &monolith.items[id];
     let locals =
         item.uses.iter().map(|used| &monolith.items[used.target]).filter(|it| it.kind == Kind::Local);
-    let here = |root: &str, _: &str| if root == "path" { Data::String(".".to_owned()) } else { unknown() };
+    let here =
+        |root: &str, _: &str| if root == "path" { Data::String(".".to_owned()) } else { Data::unknown() };
     let mut text = String::new();
     for item in std::iter::once(item).chain(locals) {
         text += item.file.text(item.local.map_or(&item.block.range, |local| &local.range));

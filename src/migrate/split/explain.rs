@@ -4,19 +4,18 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Split;
-use super::assets::{is_hidden, is_var_file};
+use super::assets::is_hidden;
 use super::manifest::gates;
 use super::monolith::Kind;
 use super::paths::Paths;
 use super::shape::Shape;
 use super::tree::Tree;
-use crate::base::diagnostic::{Diagnostic, Span};
+use crate::base::diagnostic::{Diagnostic, Place, Span};
 use crate::base::paths::shown;
 use crate::base::types::Type;
-use crate::report::{clean, count};
-
-/// A longer list ends with a count.
-const MOST_LISTED: usize = 12;
+use crate::base::words::{count, shortened};
+use crate::inspect::is_var_file;
+use crate::report::clean;
 
 pub fn placement(split: &Split) -> String {
     let layout = &split.layout;
@@ -51,7 +50,8 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
     let mut warnings = Vec::new();
     let mut warn = |code, message: &str, names: Vec<String>, help: &str| {
         if !names.is_empty() {
-            warnings.push(Diagnostic::warning(message).code(code).note(listed(names)).help(help));
+            warnings
+                .push(Diagnostic::warning(message).code(code).note(shortened(names).join("\n")).help(help));
         }
     };
 
@@ -93,8 +93,7 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
 
     let mut paths = Paths::new(monolith.code.dir(), monolith.code.dir());
     monolith.items.iter().for_each(|item| paths.search_item(item));
-    let place =
-        |span: &Span| format!("{}:{}: {}", shown(&span.file.path), span.line_and_column().0, span.text());
+    let place = |span: &Span| format!("{}:{}: {}", shown(&span.file.path), Place::of(span).line, span.text());
     let doubtful = paths.outside.iter().filter(|path| path.is_guess).map(|path| place(&path.span)).collect();
     let message = "these may not be paths from the root's folder, so they were left as written";
     warn("guessed-path", message, doubtful, "mend any that is, since each layer has another folder");
@@ -126,11 +125,4 @@ pub fn warnings(split: &Split, shapes: &[Shape], tree: &Tree) -> Vec<Diagnostic>
         }
     }
     warnings
-}
-
-pub fn listed(mut names: Vec<String>) -> String {
-    let more = names.len().saturating_sub(MOST_LISTED);
-    names.truncate(MOST_LISTED);
-    names.extend((more > 0).then(|| format!("and {more} more")));
-    names.join("\n")
 }

@@ -11,7 +11,7 @@ use super::schema::{Schemas, sounds_secret};
 use super::shape::{Marks, Shape};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::shown;
-use crate::base::types::{Field, Type};
+use crate::base::types::Type;
 use crate::base::value::Data;
 use crate::hcl::{Block, Body, Expr, ExprKind, Reference, Step, StepKind};
 
@@ -172,7 +172,7 @@ impl<'a> Inference<'a> {
                 let values = parts.iter().skip(1).step_by(2).cloned();
                 let names = entries.iter().map(|(key, _)| key.as_str().map(str::to_owned));
                 match names.collect::<Option<Vec<_>>>() {
-                    Some(names) => object(names.into_iter().zip(values).collect()),
+                    Some(names) => Shape::object(names.into_iter().zip(values).collect()),
                     None => derived(Type::Object(BTreeMap::new())),
                 }
             }
@@ -266,7 +266,7 @@ impl<'a> Inference<'a> {
         };
         match name {
             Some(name) => code.declared(&format!("output.{name}")).map(output).unwrap_or_default(),
-            None => object(
+            None => Shape::object(
                 code.blocks("output").map(|block| (block.label(0).to_owned(), output(block))).collect(),
             ),
         }
@@ -316,16 +316,6 @@ fn is_sensitive(block: &Block) -> bool {
 
 fn is_set(block: &Block, flag: &str) -> bool {
     block.body.value(flag).is_some_and(|value| value.literal().to_text().as_deref() == Some("true"))
-}
-
-fn object(fields: Vec<(String, Shape)>) -> Shape {
-    let types =
-        fields.iter().map(|(name, shape)| (name.clone(), Field { ty: shape.ty.clone(), optional: false }));
-    Shape {
-        ty: Type::Object(types.collect()),
-        is_guess: fields.iter().any(|(_, shape)| shape.is_guess),
-        marks: Marks::fields(fields.into_iter().map(|(name, shape)| (name, shape.marks))),
-    }
 }
 
 fn follow(mut shape: Shape, steps: &[Step]) -> Shape {

@@ -8,6 +8,7 @@ use super::layout::Layout;
 use super::monolith::{Item, Kind};
 use super::providers::field;
 use super::render::Rendered;
+use crate::base::paths::relative;
 use crate::hcl::{Expr, ExprKind};
 use crate::migrate::toml::{comment, escaped, key, list, string, text};
 
@@ -20,9 +21,7 @@ const CREDENTIALS: [(&str, &str); 3] = [
 
 pub fn write(split: &Split, rendered: &[Rendered]) -> String {
     let (request, layout) = (split.request, &split.layout);
-    let relative = |path: &Path| {
-        pathdiff::diff_paths(path, &request.into).unwrap_or(path.to_owned()).display().to_string()
-    };
+    let relative = |path: &Path| relative(path, &request.into).display().to_string();
     let mut lines = vec![
         comment(&format!("Split from {} by `stackctl split`.", relative(&request.dir))),
         "version = 1".to_owned(),

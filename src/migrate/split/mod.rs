@@ -23,18 +23,16 @@ mod state;
 mod text;
 mod tree;
 
-use std::collections::BTreeMap;
-
 pub use request::Request;
 
 use super::Runner;
 use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
 use crate::base::paths::shown;
 use crate::base::types::Type;
-use crate::base::value::Data;
+use crate::base::words::{count, shell_word};
 use crate::inspect::{Root, VarFile};
 use crate::manifest::FILE_NAME;
-use crate::report::{self, count};
+use crate::report::{self};
 use assets::Inventory;
 use code::Code;
 use infer::Inference;
@@ -49,8 +47,7 @@ struct Split<'a> {
     root: &'a Root,
     layout: Layout<'a>,
     inventory: Inventory,
-    /// What the backend files set.
-    backend_settings: BTreeMap<String, Data>,
+    backend_files: Vec<VarFile>,
 }
 
 /// Gives the exit code.
@@ -67,7 +64,7 @@ pub async fn run(request: &Request) -> Result<u8> {
         root: &root,
         layout: Layout::new(&monolith, placement)?,
         inventory: Inventory::of(&request.dir, &request.into),
-        backend_settings: request.backend_files.iter().flat_map(|path| VarFile::read(path).values).collect(),
+        backend_files: request.backend_files.iter().map(|path| VarFile::read(path)).collect(),
     };
     if request.move_state {
         let runner = split.runner().await?;
@@ -95,13 +92,9 @@ impl Split<'_> {
             self.write_new(&tree)?;
         }
         self.announce(&shapes, &tree)?;
-        let has_state = self.root.backend.is_some()
-            || ["terraform.tfstate", "terraform.tfstate.d"]
-                .iter()
-                .any(|name| self.request.dir.join(name).exists());
-        report::print(&match has_state {
+        report::print(&match self.root.may_have_state() {
             true => "The layers have no state. If the root has been applied, add --move-state before you apply them.\n".to_owned(),
-            false => format!("Next: stackctl -C {} plan\n", super::shell_word(&shown(into))),
+            false => format!("Next: stackctl -C {} plan\n", shell_word(&report::clean(&shown(into)))),
         })?;
         Ok(0)
     }

@@ -11,7 +11,7 @@ use super::providers;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::hcl::{Attribute, Block, Body, Call, Expr, ExprKind, File, Reference, Step, Syntax};
 pub use crate::inspect::Kind;
-use crate::inspect::{self, address_of};
+use crate::inspect::{self, address_of, is_override};
 
 /// An index into [`Monolith::items`].
 pub type ItemId = usize;
@@ -250,11 +250,10 @@ pub fn cannot_cut(message: impl Into<String>) -> Diagnostic {
 
 fn refuse_file(file: &File) -> Option<Diagnostic> {
     let start = file.span(&file.body.blocks.first()?.header);
-    let stem = file.path().file_stem()?.to_string_lossy();
     if file.syntax == Syntax::Json {
         let refusal = cannot_cut("a file in JSON syntax cannot be cut").at(&start, "");
         Some(refusal.help("write these blocks in a `.tf` file, or move them into a module"))
-    } else if stem == "override" || stem.ends_with("_override") {
+    } else if is_override(file.path()) {
         let refusal =
             cannot_cut("an override file cannot be cut").at(&start, "this changes a block in another file");
         Some(refusal.help("merge it into the blocks that it overrides"))

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::code::Code;
 use super::monolith::{Item, ItemId, Kind, Monolith};
-use crate::hcl::{Block, Expr, ExprKind, Reference};
+use crate::hcl::{Block, Expr, ExprKind};
+use crate::inspect::{chosen_provider, configuration_name, implied_provider, provider_of};
 
 /// The first release of the EKS module that has no use for the kubernetes provider.
 const EKS_WITHOUT_KUBERNETES: u64 = 20;
@@ -64,12 +65,12 @@ fn needs(monolith: &Monolith, item: &Item, types: &BTreeMap<&str, &str>) -> Need
     let mut needs = Needs::default();
     let mut configurations = Vec::new();
     match item.kind {
-        Kind::Resource | Kind::Data | Kind::Ephemeral => configurations.push(configuration_of(item.block)),
-        Kind::Check => configurations.extend(item.block.body.blocks_of("data").map(configuration_of)),
-        Kind::Import => configurations.extend(chosen(item.block)),
+        Kind::Resource | Kind::Data | Kind::Ephemeral => configurations.push(provider_of(item.block)),
+        Kind::Check => configurations.extend(item.block.body.blocks_of("data").map(provider_of)),
+        Kind::Import => configurations.extend(chosen_provider(item.block)),
         Kind::Removed => {
             // The state remembers which of a provider's configurations it was, and the source does not.
-            let name = item.address.rsplit('.').nth(1).map(implied);
+            let name = item.address.rsplit('.').nth(1).map(implied_provider);
             let blocks = monolith.of_kind(Kind::Provider);
             let blocks = blocks.filter(|(_, it)| name == Some("module") || name == Some(it.block.label(0)));
             needs.maybe.extend(blocks.map(|(id, _)| id));
@@ -81,8 +82,7 @@ fn needs(monolith: &Monolith, item: &Item, types: &BTreeMap<&str, &str>) -> Need
                 Some(ExprKind::Object(entries)) => &entries[..],
                 _ => &[],
             };
-            configurations
-                .extend(passed.iter().filter_map(|(_, value)| value.as_reference()).map(|it| named(&it)));
+            configurations.extend(passed.iter().filter_map(|(_, value)| configuration_name(value)));
             let mut used = BTreeSet::new();
             needs.unread = !collect_types(monolith.code.called(item.block), &mut used);
             for used in used.iter().filter(|used| passed.iter().all(|(key, _)| key.as_str() != Some(used))) {
@@ -108,7 +108,7 @@ fn collect_types<'a>(code: Option<&'a Code>, found: &mut BTreeSet<&'a str>) -> b
     found.extend(types.values());
     for block in ["resource", "data", "ephemeral"].into_iter().flat_map(|kind| code.blocks(kind)) {
         let chosen = block.body.value("provider").and_then(Expr::as_reference);
-        let name = chosen.map_or(implied(block.label(0)), |reference| reference.root);
+        let name = chosen.map_or(implied_provider(block.label(0)), |reference| reference.root);
         found.insert(types.get(name).copied().unwrap_or(name));
     }
     let mut is_read = code.module.unreadable.is_empty();
@@ -116,23 +116,6 @@ fn collect_types<'a>(code: Option<&'a Code>, found: &mut BTreeSet<&'a str>) -> b
         is_read &= collect_types(code.called(call), found);
     }
     is_read
-}
-
-fn configuration_of(block: &Block) -> String {
-    chosen(block).unwrap_or_else(|| implied(block.label(0)).to_owned())
-}
-
-fn chosen(block: &Block) -> Option<String> {
-    let value = block.body.value("provider")?;
-    value.as_reference().map(|reference| named(&reference)).or_else(|| value.as_str().map(str::to_owned))
-}
-
-fn named(reference: &Reference) -> String {
-    reference.name(0).map_or(reference.root.to_owned(), |alias| format!("{}.{alias}", reference.root))
-}
-
-fn implied(resource_type: &str) -> &str {
-    resource_type.split('_').next().unwrap_or_default()
 }
 
 /// Nearly every EKS root calls these modules, which would otherwise all follow the cluster.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Split;
-use super::assets::{Luggage, is_var_file};
+use super::assets::Luggage;
 use super::backend::Relocation;
 use super::layout::Layout;
 use super::monolith::{Item, Kind, Role, Use};
@@ -16,10 +16,10 @@ use super::tree::Tree;
 use crate::base::diagnostic::{Error, Result};
 use crate::base::types::Type;
 use crate::hcl::{Attribute, Block, File, Purpose, Syntax, quote, splice};
+use crate::inspect::{LOCK_FILE, is_auto_var_file, is_var_file};
 
-const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// Version managers and git look for these in the root's own folder.
-const TOOL_FILES: [&str; 4] = [".gitignore", ".terraform-version", ".opentofu-version", ".tool-tools"];
+const TOOL_FILES: [&str; 4] = [".gitignore", ".terraform-version", ".opentofu-version", ".tool-versions"];
 
 pub struct Rendered {
     pub tree: Tree,
@@ -49,7 +49,7 @@ pub fn layer(split: &Split, layout: &Layout, layer: usize, shapes: &[Shape], dir
         layer: &layout.layers[layer].name,
         old_dir,
         new_dir: dir,
-        given: &split.backend_settings,
+        given: &split.backend_files,
         edits: Vec::new(),
         overrides: BTreeMap::new(),
     };
@@ -263,8 +263,7 @@ impl Renderer<'_> {
             let path = origin
                 .strip_prefix(dir)
                 .map_or_else(|_| Path::new(&format!("vars{}", used.len() + 1)).join(name), Path::to_owned);
-            let is_automatic =
-                path == Path::new(name) && crate::inspect::is_auto_var_file(&name.to_string_lossy());
+            let is_automatic = path == Path::new(name) && is_auto_var_file(&name.to_string_lossy());
             if is_automatic || given.contains(&origin) {
                 kept.iter().for_each(|attribute| _ = unset.remove(attribute.name.as_str()));
             }

@@ -2,12 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use path_clean::PathClean;
-
 use crate::base::diagnostic::{Context, Diagnostic, Result};
-use crate::base::paths::shown;
+use crate::base::paths::{resolved, shown};
 use crate::inspect::{Flavor, VarFile};
-use crate::migrate::{is_opentofu_root, names_opentofu};
+use crate::migrate::flavor;
 use crate::stack::Options;
 
 pub struct Request {
@@ -38,10 +36,7 @@ impl Request {
             }
         }
         let into = std::path::absolute(&self.into).context(|| "`--into` needs a folder".to_owned())?;
-        let existing = into
-            .ancestors()
-            .find_map(|part| Some(part.canonicalize().ok()?.join(into.strip_prefix(part).ok()?)));
-        self.into = existing.unwrap_or(into.clone()).clean();
+        self.into = resolved(&into);
         if self.dir.starts_with(&self.into) {
             let error =
                 Diagnostic::error(format!("`{}` holds the root that is to be split", shown(&self.into)));
@@ -56,11 +51,11 @@ impl Request {
     }
 
     pub fn is_for_opentofu(&self) -> bool {
-        self.options.engine.as_deref().map_or_else(|| is_opentofu_root(&self.dir), names_opentofu)
+        self.flavor() == Flavor::OpenTofu
     }
 
     pub fn flavor(&self) -> Flavor {
-        if self.is_for_opentofu() { Flavor::OpenTofu } else { Flavor::Terraform }
+        flavor(self.options.engine.as_deref(), &self.dir)
     }
 
     pub fn engine(&self) -> Option<&str> {

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::shape::{Marks, Shape};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::private;
-use crate::base::types::{Field, Type};
+use crate::base::types::Type;
 use crate::engine::flag;
 use crate::migrate::Runner;
 
@@ -121,17 +121,7 @@ fn object(block: &Json) -> Shape {
     });
     let blocks = entries("block_types")
         .map(|(name, it)| (name.clone(), nest(object(&it["block"]), &it["nesting_mode"])));
-    let fields: Vec<_> = attributes.chain(blocks).collect();
-    Shape {
-        ty: Type::Object(
-            fields
-                .iter()
-                .map(|(name, it)| (name.clone(), Field { ty: it.ty.clone(), optional: false }))
-                .collect(),
-        ),
-        marks: Marks::fields(fields.into_iter().map(|(name, shape)| (name, shape.marks))),
-        is_guess: false,
-    }
+    Shape::object(attributes.chain(blocks).collect())
 }
 
 fn nest(element: Shape, mode: &Json) -> Shape {

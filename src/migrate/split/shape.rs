@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::crossing::{Export, Form};
 use super::monolith::Kind;
-use crate::base::types::Type;
+use crate::base::types::{Field, Type};
 use crate::hcl::{is_identifier, quote, type_constraint};
 
 /// Which parts of a value are sensitive.
@@ -97,6 +97,17 @@ impl Marks {
 impl Shape {
     pub fn of(ty: Type) -> Self {
         Self { ty, ..Self::default() }
+    }
+
+    pub fn object(fields: Vec<(String, Self)>) -> Self {
+        let types = fields
+            .iter()
+            .map(|(name, shape)| (name.clone(), Field { ty: shape.ty.clone(), optional: false }));
+        Self {
+            ty: Type::Object(types.collect()),
+            is_guess: fields.iter().any(|(_, shape)| shape.is_guess),
+            marks: Marks::fields(fields.into_iter().map(|(name, shape)| (name, shape.marks))),
+        }
     }
 
     /// The shape one step in. With no name, that of any element.

@@ -8,10 +8,11 @@ use console::{Term, measure_text_width, truncate_str};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::line::{Gutter, verb};
+use crate::base::words::count;
 use crate::event::{Event, Step};
 use crate::report::stream::{Stream, note, note_raw};
 use crate::report::style::{CYAN, DIM, paint};
-use crate::report::text::{count, duration, one_line, shorten};
+use crate::report::text::{duration, one_line, shorten};
 
 const TICK: Duration = Duration::from_millis(80);
 /// Output is gathered between ticks, up to this many bytes, so that a flood costs few redraws.

@@ -12,10 +12,11 @@ use super::diagnostic::{print_diagnostic, print_diagnostics};
 use super::log::Logs;
 use super::stream::{Stream, note, note_raw};
 use super::style::{BOLD, GREEN, RED, YELLOW, paint};
-use super::text::{clean, count, duration, one_line};
+use super::text::{clean, duration, one_line};
 use super::{Options, plan};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths;
+use crate::base::words::count;
 use crate::event::{Event, LayerResult, Level, Status, Step, Summary};
 
 /// Bytes of progress that are kept while a question is open.

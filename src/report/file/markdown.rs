@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Run;
+use crate::base::words::count;
 use crate::event::{LayerResult, Status};
 use crate::report::diff::{self, Line, Mark};
 use crate::report::tally::{self, Part};
-use crate::report::text::{count, duration, one_line, shorten};
+use crate::report::text::{duration, one_line, shorten};
 use crate::report::{diagnostic, plan};
 
 const LONGEST_LINE: usize = 1_000;

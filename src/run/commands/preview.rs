@@ -3,7 +3,8 @@
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::engine::explain;
 use crate::event::Level;
-use crate::preview::{Pending, Reach, Shadow, downloaded_read};
+use crate::inspect::Root;
+use crate::preview::{Pending, Reach, Shadow};
 use crate::run::context::Run;
 use crate::run::layer::{Mode, OpenLayer, PLANNING_HOOKS, Planned};
 use crate::run::values::{Values, View, is_missing_output};
@@ -77,7 +78,7 @@ impl Run {
         let rewritten;
         let mut root = &*open.layer.root;
         if open.has_hook(HookPoint::BeforeInit) || open.has_hook(HookPoint::BeforePlan) {
-            rewritten = crate::inspect::Root::read(&root.dir, root.flavor)?;
+            rewritten = Root::read(&root.dir, root.flavor)?;
             root = &rewritten;
             if let Some(reason) = Reach::of(root, &open.dir.data()).blocked(pending) {
                 return Ok(Outcome::Deferred(reason));
@@ -133,7 +134,7 @@ impl Run {
         if unmatched.is_none() && !layer.root.tree.is_complete() {
             open.use_env(&values.env)?;
             open.ensure_init().await?;
-            unmatched = downloaded_read(&layer.root, &open.dir.data());
+            unmatched = layer.root.downloaded_read(&open.dir.data());
         }
         let upstream = &self.stack[upstream].name;
         Ok(unmatched.map(|address| {

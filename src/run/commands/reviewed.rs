@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::shown::only;
+use crate::base::answer::can_ask;
 use crate::base::diagnostic::Result;
 use crate::engine::explain;
 use crate::engine::state::State;
 use crate::event::Status;
 use crate::preview::beyond;
 use crate::review::{Binding, Review, Reviewed, foreign_change};
-use crate::run::ask::can_ask;
 use crate::run::context::Run;
 use crate::run::layer::{Mode, OpenLayer, Planned};
 use crate::run::turn::Turn;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::base::diagnostic::{Diagnostic, Error, Result, shortened};
+use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::words::shortened;
 use crate::engine::explain;
 use crate::event::Status;
 use crate::preview::beyond;

@@ -54,9 +54,7 @@ fn environment(run: &Run, id: LayerId, values: &BTreeMap<String, Value>) -> Resu
             set(&mut env, name, text_of(value, &format!("`env.{name}`"), &layer.span)?)?;
         }
     }
-    for (name, _) in
-        layer.root.variables.iter().filter(|(_, variable)| variable.sensitive || variable.ephemeral)
-    {
+    for (name, _) in layer.root.variables.iter().filter(|(_, variable)| variable.is_secret()) {
         if let Some(text) = env.get(std::ffi::OsStr::new(&format!("TF_VAR_{name}"))) {
             run.events.hide(&Data::String(text.to_string_lossy().into_owned()));
         }
@@ -86,16 +84,12 @@ pub fn hide_settings(run: &Run, id: LayerId) {
     for (name, value) in &settings.backend {
         hide_if_secret(&run.events, name, &value.data);
     }
-    for (name, _) in
-        layer.root.variables.iter().filter(|(_, variable)| variable.sensitive || variable.ephemeral)
-    {
+    for (name, _) in layer.root.variables.iter().filter(|(_, variable)| variable.is_secret()) {
         if let Some(Ok(value)) = layer.inputs.get(name).map(|input| input.expr.evaluate(&BeforeRun)) {
             run.events.hide(&value.data);
         }
     }
-    if layer.root.variables.values().any(|variable| variable.sensitive) {
-        layer.root.sensitive_settings(&settings.var_files).iter().for_each(|secret| run.events.hide(secret));
-    }
+    layer.root.sensitive_settings(&settings.var_files).iter().for_each(|secret| run.events.hide(secret));
 }
 
 pub(super) fn hide_if_secret(events: &Events, name: &str, data: &Data) {

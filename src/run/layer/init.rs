@@ -1,6 +1,5 @@
 //! Initialising a layer's data directory, only when something that init reads has changed.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -8,9 +7,9 @@ use super::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::digest::digest;
 use crate::base::private;
-use crate::engine::{Session, files, flag};
+use crate::engine::{Session, files};
 use crate::event::Step;
-use crate::inspect::VarFile;
+use crate::inspect::LOCK_FILE;
 use crate::stack::HookPoint;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,10 +53,10 @@ impl OpenLayer<'_> {
         for stale in [self.dir.init_stamp(), data.join(files::BACKEND_RECORD)] {
             let _ = std::fs::remove_file(stale);
         }
-        if let Some(settings) = self.local_backend_settings() {
-            files::record_local_backend(&data, &settings)?;
+        if self.has_own_local_backend() {
+            files::record_local_backend(&data, self.settings)?;
         }
-        let mut flags = self.backend_flags()?;
+        let mut flags = files::backend_flags(self.settings, self.folder.path())?;
         flags.extend((mode == InitMode::Asked { upgrade: true }).then(|| "-upgrade".into()));
         flags.extend(self.settings.args.init.iter().map(OsString::from));
         let session = self.session();
@@ -91,32 +90,14 @@ impl OpenLayer<'_> {
         self.patiently(async || session.init(flags).await).await
     }
 
-    pub fn backend_flags(&self) -> Result<Vec<OsString>> {
-        let mut paths = self.settings.backend_files.clone();
-        if !self.settings.backend.is_empty() {
-            let file = self.folder.path().join("backend.json");
-            files::write_values(&file, &self.settings.backend)?;
-            paths.push(file);
-        }
-        Ok(paths.iter().map(|path| flag("-backend-config=", path)).collect())
-    }
-
-    /// A local backend's settings, where a state in the root's folder is not this layer's to move.
-    fn local_backend_settings(&self) -> Option<BTreeMap<String, serde_json::Value>> {
-        let backend = self.layer.root.backend.as_ref().filter(|backend| backend.kind == "local")?;
-        if self.strands_local_state() && self.layer.dir.join("terraform.tfstate").exists() {
-            return None;
-        }
-        let mut settings = backend.settings.clone();
-        for path in &self.settings.backend_files {
-            settings.extend(VarFile::read(path).values);
-        }
-        settings.extend(self.settings.backend.iter().map(|(name, value)| (name.clone(), value.data.clone())));
-        settings.into_iter().map(|(name, data)| Some((name, data.to_json()?))).collect()
+    /// Whether its backend is local, and any state in the root's folder is not this layer's to move.
+    fn has_own_local_backend(&self) -> bool {
+        self.layer.root.backend.as_ref().is_some_and(|backend| backend.kind == "local")
+            && !(self.strands_local_state() && self.layer.dir.join("terraform.tfstate").exists())
     }
 
     pub fn lock_file(&self) -> PathBuf {
-        self.layer.dir.join(".terraform.lock.hcl")
+        self.layer.dir.join(LOCK_FILE)
     }
 
     fn stamp(&self) -> String {

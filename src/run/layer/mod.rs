@@ -26,8 +26,9 @@ use tokio::sync::MutexGuard;
 
 use super::context::Run;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
+use crate::base::paths::relative;
 use crate::base::process::{Environment, Stop};
-use crate::engine::{Engine, Message, Session, explain, files, flag};
+use crate::engine::{Engine, Message, Session, explain, files, flag, workspace_to_select};
 use crate::event::{Level, Step};
 use crate::stack::{Layer, LayerId, Settings};
 use crate::store::{LayerDir, LayerLock};
@@ -86,14 +87,11 @@ impl<'r> OpenLayer<'r> {
     }
 
     pub fn session(&self) -> Session<'_> {
-        let data_dir = self.dir.data();
-        let picks_its_own = matches!(self.settings.location.backend.as_str(), "cloud" | "remote");
-        let workspace = &self.settings.workspace;
         Session {
             engine: &self.engine,
             dir: &self.layer.dir,
-            data_dir: pathdiff::diff_paths(&data_dir, &self.layer.dir).unwrap_or(data_dir),
-            workspace: (!picks_its_own || workspace != "default").then(|| workspace.clone()),
+            data_dir: relative(&self.dir.data(), &self.layer.dir),
+            workspace: workspace_to_select(&self.settings.location.backend, &self.settings.workspace),
             env: self.env.borrow().clone(),
             early_variables: self.early_variables.borrow().clone(),
             shadow: None,

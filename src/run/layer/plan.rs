@@ -7,9 +7,10 @@ use std::rc::Rc;
 use tempfile::TempDir;
 
 use super::OpenLayer;
-use crate::base::diagnostic::{Diagnostic, Result, shortened};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::private;
 use crate::base::value::{Data, Outputs};
+use crate::base::words::shortened;
 use crate::engine::plan::Plan;
 use crate::engine::state::State;
 use crate::engine::{Session, files, flag};

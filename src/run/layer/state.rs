@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{InitMode, OpenLayer};
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::paths::shown;
+use crate::base::paths::{relative, shown};
 use crate::base::value::{Data, Value};
 use crate::engine::state::State;
 use crate::engine::{Engine, explain};
@@ -91,11 +91,7 @@ impl Run {
 
     pub(in crate::run) fn state_note(&self, id: LayerId) -> Result<StateNote> {
         let settings = self.stack[id].settings()?;
-        let file = settings
-            .location
-            .local_file
-            .as_ref()
-            .and_then(|file| pathdiff::diff_paths(file, &self.stack.dir));
+        let file = settings.location.local_file.as_ref().map(|file| relative(file, &self.stack.dir));
         Ok(StateNote {
             identity: settings.location.identity.clone(),
             workspace: settings.workspace.clone(),

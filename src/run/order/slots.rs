@@ -31,14 +31,14 @@ impl Slots {
         Rc::new(Self { free: Cell::new(count), arrivals: Cell::new(0), queue: RefCell::default() })
     }
 
-    pub async fn take(self: &Rc<Self>, priority: Priority) -> Option<Slot> {
+    pub async fn take(self: &Rc<Self>, priority: Priority) -> Slot {
         let (sender, receiver) = oneshot::channel();
         let arrival = self.arrivals.replace(self.arrivals.get() + 1);
         self.queue.borrow_mut().insert((priority, Reverse(arrival)), sender);
         // Others that became ready at the same moment join the queue before it is served.
         tokio::task::yield_now().await;
         self.serve();
-        receiver.await.ok()
+        receiver.await.expect("a sender leaves the queue only to be served")
     }
 
     fn serve(self: &Rc<Self>) {

@@ -11,11 +11,10 @@ use super::layer::{Layer, Origin};
 use super::{Location, Options, Selection, Stack};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::shown;
-use crate::inspect::Roots;
+use crate::inspect::{LOCK_FILE, Roots};
 use crate::manifest::Manifest;
 use git::Repository;
 
-const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// How the files end that an earlier stack may have been built from.
 const READ_BY_A_BUILD: [&str; 9] =
     [".toml", ".tf", ".tofu", ".tf.json", ".tofu.json", ".hcl", ".tfbackend", ".tfvars", ".conf"];

@@ -10,16 +10,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Split;
-use super::explain::listed;
 use super::schema::Schemas;
 use super::shape::Shape;
 use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
 use crate::base::paths::shown;
 use crate::base::private;
+use crate::base::words::{count, shell_word, shortened};
 use crate::engine::state::State;
 use crate::manifest::{FILE_NAME, Manifest};
-use crate::migrate::{Runner, shell_word};
-use crate::report::{self, clean, count};
+use crate::migrate::Runner;
+use crate::report::{self, clean};
 use crate::stack::Stack;
 use crate::store::{Scratch, Store, open_lock_file};
 use old_root::OldRoot;
@@ -235,7 +235,7 @@ impl Move<'_> {
                     "the state of `{}`, {place}, holds resources that are not the root's",
                     layer.name
                 );
-                return Err(refusal(message).note(listed(foreign)).into());
+                return Err(refusal(message).note(shortened(foreign).join("\n")).into());
             }
             if !found.state.is_empty() {
                 found.save(&self.backups, &format!("layer-{}", layer.family()))?;
@@ -280,12 +280,13 @@ impl Move<'_> {
         let workspace =
             workspace.map(|name| format!("TF_WORKSPACE={} ", shell_word(name))).unwrap_or_default();
         let (dir, backup) = (shell_word(&shown(&request.dir)), shell_word(&backup.display().to_string()));
-        format!(
+        let text = format!(
             "The old root now refuses to plan on this state. Keep a copy of the backup outside .stackctl.\n\
              To go back, before the stack has changed anything, run this and stop using the stack (do not destroy it):\n  \
              {workspace}{} -chdir={dir} state push -force {backup}\n",
             self.runner.engine.command_name(),
-        )
+        );
+        clean(&text).into_owned()
     }
 
     fn progress(&self, text: &str) {
@@ -312,6 +313,8 @@ fn what_stays(before: &Snapshot, workspaces: Vec<String>) -> Vec<Diagnostic> {
     ];
     let warnings = warnings.into_iter().filter(|(names, ..)| !names.is_empty());
     warnings
-        .map(|(names, message, help)| Diagnostic::warning(message).note(listed(names)).help(help))
+        .map(|(names, message, help)| {
+            Diagnostic::warning(message).note(shortened(names).join("\n")).help(help)
+        })
         .collect()
 }

@@ -35,9 +35,14 @@ impl<'a> OldRoot<'a> {
         let mut flags: Vec<_> =
             request.backend_files.iter().map(|path| flag("-backend-config=", path)).collect();
         if split.root.backend.as_ref().is_none_or(|backend| backend.kind == "local") {
+            let merged = split
+                .root
+                .backend
+                .as_ref()
+                .map(|backend| backend.merged(&split.backend_files))
+                .unwrap_or_default();
             let setting = |name: &str, default: &str| {
-                let written = split.root.backend.as_ref().and_then(|backend| backend.settings.get(name));
-                let path = split.backend_settings.get(name).or(written).and_then(Data::to_text);
+                let path = merged.get(name).and_then(Data::to_text);
                 request.dir.join(path.as_deref().unwrap_or(default))
             };
             stage.keep_state_at(

@@ -12,8 +12,8 @@ use super::snapshot::Snapshot;
 use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
 use crate::base::digest::digest;
 use crate::base::private;
+use crate::base::words::shortened;
 use crate::engine::flag;
-use crate::migrate::split::explain::listed;
 use crate::stack::{Layer, Stack};
 
 pub struct Piece {
@@ -49,7 +49,7 @@ pub async fn cut(moving: &Move<'_>, stack: &Stack, whole: &Snapshot) -> Result<V
     let problems = problems.into_iter().filter(|(addresses, ..)| !addresses.is_empty()).map(
         |(addresses, place, help)| {
             Diagnostic::error(format!("the state holds resources whose block is in {place}"))
-                .note(listed(addresses))
+                .note(shortened(addresses).join("\n"))
                 .help(help)
         },
     );

@@ -10,14 +10,14 @@ use tempfile::TempDir;
 use super::Move;
 use super::pieces::Piece;
 use super::snapshot::Snapshot;
-use crate::base::diagnostic::{Context, Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::private;
 use crate::base::process::Environment;
 use crate::base::value::{Data, Outputs, Value};
+use crate::base::words::shortened;
 use crate::engine::plan::{Plan, ResourceChange};
-use crate::engine::{Session, files, flag, text_of};
+use crate::engine::{Session, files, flag, text_of, workspace_to_select};
 use crate::migrate::split::assets::Inventory;
-use crate::migrate::split::explain::listed;
 use crate::migrate::split::tree::Tree;
 use crate::stack::{BeforeRun, Layer, LayerId, Scope};
 
@@ -63,8 +63,7 @@ impl Move<'_> {
         workspace: &str,
     ) -> Session<'a> {
         let mut session = self.runner.session(dir, folder.join("data"));
-        let picks_its_own = matches!(backend, "cloud" | "remote") && workspace == "default";
-        session.workspace = (!picks_its_own).then(|| workspace.to_owned());
+        session.workspace = workspace_to_select(backend, workspace);
         session.env.entry("TF_PLUGIN_CACHE_DIR".into()).or_insert_with(|| self.plugin_cache.path().into());
         session
     }
@@ -95,23 +94,11 @@ impl<'a> Site<'a> {
             env: environment(layer, settled)?,
         };
         let settings = layer.settings()?;
-        let mut paths = settings.backend_files.clone();
-        if !settings.backend.is_empty() {
-            paths.push(site.folder.path().join("backend.json"));
-            files::write_values(&paths[paths.len() - 1], &settings.backend)?;
-        }
         // A new data directory would offer to migrate the state that an earlier try left in the folder.
-        if let Some(backend) = layer.root.backend.as_ref().filter(|backend| backend.kind == "local") {
-            let mut given = backend.settings.clone();
-            given.extend(
-                settings.backend_files.iter().flat_map(|path| crate::inspect::VarFile::read(path).values),
-            );
-            given.extend(settings.backend.iter().map(|(name, value)| (name.clone(), value.data.clone())));
-            let given = given.into_iter().filter_map(|(name, data)| Some((name, data.to_json()?))).collect();
-            private::create_dir(&site.folder.path().join("data"))?;
-            files::record_local_backend(&site.folder.path().join("data"), &given)?;
+        if layer.root.backend.as_ref().is_some_and(|backend| backend.kind == "local") {
+            files::record_local_backend(&site.folder.path().join("data"), settings)?;
         }
-        site.init(paths.iter().map(|path| flag("-backend-config=", path)).collect()).await?;
+        site.init(files::backend_flags(settings, site.folder.path())?).await?;
         if settings.workspace != "default" && settings.location.backend != "local" {
             site.session()?.create_workspace(&settings.workspace).await?;
         }
@@ -156,7 +143,7 @@ impl<'a> Site<'a> {
         }
         Err(Diagnostic::error(format!("layer `{}` would change resources", self.layer.name))
             .code("unproven-move")
-            .note(listed(changes))
+            .note(shortened(changes).join("\n"))
             .help("apply the root first if it has changes of its own. If a value holds the root's old path, set it in the layer's code, and run this again")
             .into())
     }
@@ -206,7 +193,7 @@ impl Drop for Stage {
 }
 
 pub async fn read_plan(session: &Session<'_>, file: &Path) -> Result<Plan> {
-    serde_json::from_str(session.show_json(file).await?.get()).context(|| "cannot read the plan".to_owned())
+    Plan::parse(session.show_json(file).await?.get())
 }
 
 fn environment(layer: &Layer, settled: &Settled) -> Result<Environment> {

@@ -10,10 +10,11 @@ use console::{measure_text_width, truncate_str};
 use self::graph::{Graph, NODE_HEIGHT};
 use super::Run;
 use crate::base::diagnostic::{Context, Result};
+use crate::base::words::count;
 use crate::event::{LayerResult, Status};
 use crate::report::diff::{self, Line, Mark};
 use crate::report::tally::{self, Loss, Part};
-use crate::report::text::{count, duration, one_line};
+use crate::report::text::{duration, one_line};
 use crate::report::{diagnostic, plan};
 
 /// No one can read a picture of more layers than this.

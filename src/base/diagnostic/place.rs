@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::diagnostic::{SourceFile, Span};
+use super::{SourceFile, Span};
 
 /// Characters are counted ahead in blocks of this many bytes, for files that are one long line.
 const BLOCK: usize = 1 << 10;

@@ -1,56 +1,16 @@
 //! Errors and warnings that say where, why, and the way out.
 
+mod place;
+mod span;
+mod suggest;
+
 use std::fmt;
-use std::ops::Range;
-use std::path::PathBuf;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// A file that diagnostics can quote.
-#[derive(Debug, PartialEq, Eq)]
-pub struct SourceFile {
-    /// Absolute.
-    pub path: PathBuf,
-    pub text: String,
-}
-
-/// A byte range of a file.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Span {
-    pub file: Arc<SourceFile>,
-    pub range: Range<usize>,
-}
-
-impl Span {
-    pub fn new(file: &Arc<SourceFile>, range: Range<usize>) -> Self {
-        Self { file: Arc::clone(file), range }
-    }
-
-    pub fn text(&self) -> &str {
-        self.file.text.get(self.range.clone()).unwrap_or_default()
-    }
-
-    /// Where the span starts, both counted from 1. This reads the file up to there.
-    pub fn line_and_column(&self) -> (usize, usize) {
-        let text = &self.file.text;
-        let before = &text[..text.floor_char_boundary(self.range.start)];
-        let line = before.rsplit('\n').next().unwrap_or_default();
-        (before.matches('\n').count() + 1, line.chars().count() + 1)
-    }
-}
-
-impl fmt::Debug for Span {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{:?}", self.file.path.display(), self.range)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Spanned<T> {
-    pub value: T,
-    pub span: Span,
-}
+pub use place::Place;
+pub use span::{SourceFile, Span, Spanned};
+pub use suggest::{Suggestions, nearest};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema,
@@ -129,31 +89,6 @@ impl Diagnostic {
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
-}
-
-/// The candidate that `written` is most likely a misspelling of.
-pub fn nearest<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    // Distance is quadratic, and no one mistypes a name this long.
-    const LONGEST: usize = 100;
-    if written.len() > LONGEST {
-        return None;
-    }
-    let written = written.to_lowercase();
-    let allowed = written.len().div_ceil(3).max(1);
-    candidates
-        .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(written.len()) <= allowed)
-        .map(|candidate| (strsim::osa_distance(&written, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= allowed)
-        .min()
-        .map(|(_, candidate)| candidate)
-}
-
-/// The start of a list that is too long for a message, and how many more there are.
-pub fn shortened(mut items: Vec<String>) -> Vec<String> {
-    let more = items.split_off(items.len().min(20)).len();
-    items.extend((more > 0).then(|| format!("and {more} more")));
-    items
 }
 
 /// Why something could not be done: one diagnostic or more.

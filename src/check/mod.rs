@@ -1,9 +1,9 @@
 //! Finds the mistakes that show only when the manifest and the roots' source are read together.
 //! What the manifest shows by itself is found while the stack is built.
 
+mod collation;
 mod conversion;
 mod environments;
-mod findings;
 mod inputs;
 mod layer;
 mod providers;
@@ -12,8 +12,8 @@ mod unsure;
 mod unused;
 mod wires;
 
+use self::collation::{Collation, in_both};
 use self::environments::Sample;
-use self::findings::{Findings, in_both};
 use self::layer::Checker;
 use self::states::Claims;
 use self::unused::Declared;
@@ -38,7 +38,7 @@ pub fn everything(manifest: &Manifest, options: &Options) -> Checked {
         None if !manifest.environments().is_empty() => Sample::all(manifest),
         _ => vec![Sample::given(options)],
     };
-    let (mut survey, mut findings) = (Survey::default(), Findings::default());
+    let (mut survey, mut findings) = (Survey::default(), Collation::default());
     let mut names = std::collections::HashSet::new();
     for alike in samples.chunk_by(|_, next| next.is_second) {
         let found = alike.iter().map(|sample| {
@@ -66,7 +66,7 @@ pub fn everything(manifest: &Manifest, options: &Options) -> Checked {
 /// The errors and warnings that bear on a run of `selected`.
 pub fn before_run(manifest: &Manifest, stack: &Stack, selected: &[LayerId]) -> Vec<Diagnostic> {
     let sample = Sample::given(&stack.options);
-    let (mut survey, mut findings) = (Survey::default(), Findings::default());
+    let (mut survey, mut findings) = (Survey::default(), Collation::default());
     findings.add(&sample, stack.warnings.iter().cloned().chain(Checker::new(stack).check(selected)));
     survey.claims.add(stack, &sample, selected);
     survey.declared.add(stack, &[]);

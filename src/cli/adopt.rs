@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::exit::DONE;
 use super::global::Global;
 use super::load;
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -24,5 +25,5 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
             Diagnostic::error("`--var` is for a manifest's vars, and `adopt` writes a new manifest").into()
         );
     }
-    adopt::run(&args.dir, global.file.as_deref(), &load::options(global, &[])).map(|()| 0)
+    adopt::run(&args.dir, global.file.as_deref(), &load::options(global, &[])).map(|()| DONE)
 }

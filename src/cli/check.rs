@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Context, Error, Result};
 use crate::base::words::count;
 use crate::check::{self, Checked};
 use crate::manifest::Manifest;
-use crate::report::{self};
+use crate::report;
 
 const FORMAT: u32 = 1;
 

@@ -1,9 +1,10 @@
-//! `stackctl config` and `stackctl schema`
+//! `stackctl config`
 
 use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::exit::DONE;
 use super::global::Global;
 use super::load::{self, Select};
 use crate::base::diagnostic::Result;
@@ -26,16 +27,6 @@ pub struct Args {
     json: bool,
 }
 
-/// Print the manifest's JSON schema, for editors
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  stackctl schema > stack.schema.json")]
-pub struct SchemaArgs {}
-
-pub fn run_schema(_: &Global, _: &SchemaArgs) -> Result<u8> {
-    report::print_raw(&manifest::schema())?;
-    Ok(0)
-}
-
 pub fn run(global: &Global, args: &Args) -> Result<u8> {
     let (manifest, stack, selection) = load::to_show(global, &args.select)?;
     let explainer = Explainer::new(&manifest, &stack);
@@ -52,7 +43,7 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         let json =
             json!({ "format": 1, "name": name, "environment": environment, "vars": vars, "layers": layers });
         report::print_raw(&format!("{json:#}\n"))?;
-        return Ok(0);
+        return Ok(DONE);
     }
     let mut sections = Vec::from_iter((!vars.is_empty()).then(|| format!("[vars]\n{}", lines(&vars))));
     for (name, state, settings) in layers {
@@ -60,7 +51,7 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         sections.push(format!("[layers.{}]\n{state}{}", manifest::spell_key(name), lines(&settings)));
     }
     report::print(&report::clean(&sections.join("\n")))?;
-    Ok(0)
+    Ok(DONE)
 }
 
 fn lines(settings: &BTreeMap<String, Setting>) -> String {

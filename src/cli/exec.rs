@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 
 use super::aside;
+use super::exit::{DONE, ERROR};
 use super::global::Global;
 use super::load::{self, Select};
-use super::running::{DONE, ERROR, Stopper};
+use super::stopper::Stopper;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::{Kind, Signals, Stream};
 use crate::report;

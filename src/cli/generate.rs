@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::exit::DONE;
 use super::global::Global;
 use super::load;
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -61,5 +62,5 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         (_, Some(file)) => generate::write(file, &text)?,
         _ => report::print_raw(&text)?,
     }
-    Ok(0)
+    Ok(DONE)
 }

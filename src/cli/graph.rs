@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
+use super::exit::DONE;
 use super::global::Global;
 use super::list::Listed;
 use super::load::{self, Select};
@@ -43,7 +44,7 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         Format::Mermaid => report::print_raw(&graph.mermaid()),
         Format::Json => report::print_raw(&graph.json(&selection)),
     }?;
-    Ok(0)
+    Ok(DONE)
 }
 
 struct Graph<'a> {

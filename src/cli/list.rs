@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::exit::DONE;
 use super::global::Global;
 use super::load::{self, Select};
 use crate::base::diagnostic::{Context, Result};
@@ -63,7 +64,7 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         let layers: Vec<_> = ids.map(|id| Listed::new(&stack, id, selection.reasons.get(&id))).collect();
         let json = serde_json::to_string(&layers).context(|| "cannot write JSON".to_owned())?;
         report::print_raw(&format!("{json}\n"))?;
-        return Ok(0);
+        return Ok(DONE);
     }
     if !global.quiet {
         for (id, reason) in &selection.reasons {
@@ -71,5 +72,5 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
         }
     }
     report::print_raw(&ids.map(|id| format!("{}\n", stack[id].name)).collect::<String>())?;
-    Ok(0)
+    Ok(DONE)
 }

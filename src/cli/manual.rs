@@ -1,13 +1,13 @@
-//! `stackctl completions` and `stackctl man`.
+//! `stackctl schema`, `completions` and `man`: what editors, shells and `man` need.
 
 use std::path::PathBuf;
 
 use clap_complete::Shell;
 
-use super::running::DONE;
+use super::exit::DONE;
 use crate::base::diagnostic::{Context, Result};
 use crate::base::paths::shown;
-use crate::report;
+use crate::{manifest, report};
 
 /// Print a completion script for a shell
 #[derive(clap::Args, Debug)]
@@ -26,6 +26,15 @@ pub struct ManArgs {
     /// The folder to write them in
     #[arg(value_name = "DIR")]
     into: PathBuf,
+}
+
+/// Print the manifest's JSON schema, for editors
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  stackctl schema > stack.schema.json")]
+pub struct SchemaArgs {}
+
+pub fn schema() -> Result<u8> {
+    report::print_raw(&manifest::schema()).map(|()| DONE)
 }
 
 pub fn completions(mut command: clap::Command, args: &CompletionsArgs) -> Result<u8> {

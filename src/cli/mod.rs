@@ -7,6 +7,7 @@ mod check;
 mod config;
 mod each;
 mod exec;
+mod exit;
 mod generate;
 mod global;
 mod graph;
@@ -19,14 +20,15 @@ mod plan;
 mod running;
 mod saved;
 mod split;
+mod stopper;
 mod target;
 
 use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
 
 use crate::base::diagnostic::{Context, Result};
 use crate::report;
+use exit::{DONE, ERROR};
 use global::Global;
-use running::{DONE, ERROR};
 
 /// Plans and applies layered Terraform and OpenTofu roots, as stack.toml declares them
 #[derive(Parser)]
@@ -62,7 +64,7 @@ enum Command {
     Generate(generate::Args),
     Adopt(adopt::Args),
     Split(split::Args),
-    Schema(config::SchemaArgs),
+    Schema(manual::SchemaArgs),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
 }
@@ -121,7 +123,7 @@ async fn dispatch(global: &Global, command: &Command) -> Result<u8> {
         Command::List(args) => list::run(global, args),
         Command::Graph(args) => graph::run(global, args),
         Command::Generate(args) => generate::run(global, args),
-        Command::Schema(args) => config::run_schema(global, args),
+        Command::Schema(_) => manual::schema(),
         Command::Init(args) => each::init(global, args).await,
         Command::Validate(args) => each::validate(global, args).await,
         Command::Exec(args) => exec::run(global, args).await,

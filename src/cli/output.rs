@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::aside;
+use super::exit::DONE;
 use super::global::Global;
 use super::load::{self, Select};
-use super::running::{DONE, Stopper};
+use super::stopper::Stopper;
 use crate::base::diagnostic::{Diagnostic, Result};
-
 use crate::base::process::Signals;
 use crate::base::value::{Data, MASK, Outputs, Value};
 use crate::report;

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use super::exit::DONE;
 use super::global::Global;
-use super::running::{DONE, Ending, Running};
+use super::running::{Ending, Running};
 use super::target::Target;
 use crate::base::diagnostic::Result;
 use crate::base::words::shell_word;

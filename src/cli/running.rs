@@ -1,24 +1,21 @@
-//! What the commands that run engines share: their flags, signals, the summary and the exit code.
+//! What the commands that run engines share: their flags, their reports and their summary.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use super::exit::{self, CHANGES, DONE, ERROR};
 use super::global::Global;
+use super::stopper::Stopper;
 use crate::base::diagnostic::Result;
-use crate::base::process::{Force, INTERRUPT, Signals, Stop, Trigger, signal_name};
+use crate::base::process::{Signals, Stop};
 use crate::base::words::shell_word;
 use crate::event::{Event, Events, LayerResult, Status, Summary};
 use crate::report;
 use crate::run::{Run, RunOptions, default_jobs};
 use crate::stack::Stack;
-
-pub const DONE: u8 = 0;
-pub const ERROR: u8 = 1;
-pub const CHANGES: u8 = 2;
-pub const HELD: u8 = 3;
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Running")]
@@ -106,8 +103,11 @@ impl Running {
             Ok(ending) => (ending, Vec::new()),
             Err(error) => (Ending::default(), error.0),
         };
-        let exit_code =
-            stopper.exit_code().unwrap_or(if errors.is_empty() { exit_code(&ending) } else { ERROR });
+        let exit_code = stopper.exit_code().unwrap_or(if errors.is_empty() {
+            exit::code_of(&ending.layers, ending.reports_changes)
+        } else {
+            ERROR
+        });
         let is_unfinished = stopper.exit_code().is_some() || ending.layers.iter().any(may_pass_next_time);
         let next = ending.next.or_else(|| is_unfinished.then(|| same_command(&events)));
         let seconds = began.elapsed().as_secs_f64();
@@ -129,76 +129,9 @@ fn may_pass_next_time(layer: &LayerResult) -> bool {
     layer.status == Status::Failed && layer.errors.iter().all(|error| error.code != Some("protected"))
 }
 
-fn exit_code(ending: &Ending) -> u8 {
-    let any = |wanted: fn(Status) -> bool| ending.layers.iter().any(|layer| wanted(layer.status));
-    if any(|status| status == Status::Failed) {
-        ERROR
-    } else if any(|status| status == Status::Held) {
-        HELD
-    } else if any(|status| !status.is_success()) {
-        ERROR
-    } else if ending.reports_changes && any(|status| status != Status::Unchanged) {
-        CHANGES
-    } else {
-        DONE
-    }
-}
-
 /// Each word is masked before it is quoted, which could break a secret up.
 fn same_command(events: &Events) -> String {
     let arguments =
         std::env::args_os().skip(1).map(|word| shell_word(&events.masked(&word.to_string_lossy())));
     std::iter::once("stackctl".to_owned()).chain(arguments).collect::<Vec<_>>().join(" ")
-}
-
-/// Turns signals into a `Stop`. Only a repeated Ctrl-C escalates, and only after its cost was told.
-#[derive(Default)]
-pub struct Stopper {
-    trigger: Trigger,
-    first: Cell<Option<i32>>,
-}
-
-impl Stopper {
-    pub fn stop(&self) -> Stop {
-        Stop::default().or(&self.trigger)
-    }
-
-    pub fn exit_code(&self) -> Option<u8> {
-        self.first.get().map(|signal| 128 + signal as u8)
-    }
-
-    /// Runs `work` to its end, passing signals on to it.
-    pub async fn guard<T>(&self, signals: &mut Signals, events: &Events, work: impl Future<Output = T>) -> T {
-        /// A wrapper that forwards the terminal's Ctrl-C makes one keypress arrive twice.
-        const ECHO: Duration = Duration::from_millis(500);
-        let mut work = Box::pin(work);
-        let mut told = Instant::now();
-        loop {
-            let signal = tokio::select! {
-                biased;
-                signal = signals.next() => signal,
-                done = &mut work => return done,
-            };
-            let (force, text) = match self.stop().force() {
-                Force::None => (
-                    Force::Ask,
-                    format!(
-                        "{}: starting nothing new, and waiting for each engine to save its state. \
-                         Ctrl-C again aborts them, and may lose resources or state",
-                        signal_name(signal)
-                    ),
-                ),
-                _ if signal != INTERRUPT || told.elapsed() < ECHO => continue,
-                Force::Ask => (
-                    Force::Insist,
-                    "aborting each engine. Ctrl-C again kills them, and may leave locks held".to_owned(),
-                ),
-                Force::Insist | Force::Kill => (Force::Kill, "killing each engine".to_owned()),
-            };
-            self.first.set(self.first.get().or(Some(signal)));
-            self.trigger.fire(force);
-            events.emit(Event::Stopping { signal, text });
-            told = Instant::now();
-        }
-    }
 }

@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 
 use super::functions;
 use super::tree::{Expr, ExprKind, Operator, Step, StepKind};
-
 use crate::base::value::Data;
 
 /// Gives the value of `root.name`, such as `var.region` or `path.module`.

@@ -5,9 +5,12 @@ use std::ops::Range;
 use crate::base::types::Type;
 use crate::base::value::Data;
 
+/// A range of a text, and what takes its place.
+pub type Edit = (Range<usize>, String);
+
 /// `text` with each range replaced; an empty range inserts. An edit that starts inside an earlier
 /// one is dropped, so deleting a block overrides the edits within it.
-pub fn splice(text: &str, edits: impl IntoIterator<Item = (Range<usize>, String)>) -> String {
+pub fn splice(text: &str, edits: impl IntoIterator<Item = Edit>) -> String {
     let mut edits: Vec<_> = edits.into_iter().collect();
     edits.sort_by_key(|(range, _)| (range.start, !range.is_empty(), std::cmp::Reverse(range.end)));
     let mut result = String::with_capacity(text.len());

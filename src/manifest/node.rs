@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::template::Part;
+use super::template::{Part, Reference};
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
 
@@ -65,6 +65,18 @@ impl Node {
             Content::List(items) => items,
             _ => &[],
         }
+    }
+
+    /// Calls `visit` on each reference that it holds, those inside brackets included.
+    pub fn references(&self, visit: &mut impl FnMut(&Reference)) {
+        self.walk(&mut |node| {
+            let Content::Template { parts, .. } = &node.content else { return };
+            for part in parts {
+                if let Part::Reference(reference) = part {
+                    reference.walk(visit);
+                }
+            }
+        });
     }
 
     /// Calls `visit` on this node and on all that it holds.

@@ -37,6 +37,17 @@ pub struct Malformed {
     pub range: Range<usize>,
 }
 
+impl Reference {
+    pub(super) fn walk(&self, visit: &mut impl FnMut(&Self)) {
+        visit(self);
+        for step in &self.steps {
+            if let Step::Computed(inner) = step {
+                inner.walk(visit);
+            }
+        }
+    }
+}
+
 pub fn parse(text: &str) -> Result<Vec<Part>, Malformed> {
     let mut parser = Parser { text, at: 0, start: 0 };
     let mut parts = Vec::new();

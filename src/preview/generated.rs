@@ -7,7 +7,6 @@ use serde_json::Value as Json;
 
 use super::NAME_PREFIX;
 use super::expression::Writer;
-
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::Span;
 use crate::base::value::{Data, Outputs, Value};

@@ -3,13 +3,11 @@
 mod expression;
 mod generated;
 mod mirror;
-
 mod outputs;
 mod reach;
 mod rewrite;
 mod shadow;
 mod tfplan;
-
 mod within;
 
 use std::collections::BTreeMap;

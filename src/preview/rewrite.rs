@@ -7,11 +7,8 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::NAME_PREFIX;
-
-use crate::hcl::{self, Block, File, Syntax};
+use crate::hcl::{self, Block, Edit, File, Syntax};
 use crate::inspect::{FILE_FUNCTIONS, REMOTE_STATE};
-
-type Edit = (Range<usize>, String);
 
 /// The local that stands for a variable.
 pub fn variable_local(name: &str) -> String {

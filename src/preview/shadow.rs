@@ -9,7 +9,6 @@ use std::{fs, io};
 use super::Pending;
 use super::generated::{Generated, INPUTS_MODULE, INPUTS_SOURCE, RULE, Rule};
 use super::mirror::{self, Mirror};
-
 use super::rewrite::{Rewrite, state_local, variable_local};
 use crate::base::diagnostic::{Context, Diagnostic, Result, Span};
 use crate::base::digest::digest;

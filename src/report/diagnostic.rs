@@ -5,12 +5,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::ci::{Ci, github};
-use crate::base::words::count;
-
 use super::stream;
 use super::text::{clean, one_line, shorten};
 use crate::base::diagnostic::{Diagnostic, Label, Place, Severity};
 use crate::base::paths;
+use crate::base::words::count;
 
 /// Bytes of a line that are quoted before a span, of it, and after it.
 const QUOTED: usize = 200;

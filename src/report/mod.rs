@@ -7,7 +7,6 @@ mod display;
 mod file;
 mod json;
 mod log;
-
 mod plan;
 mod stream;
 mod style;

@@ -7,7 +7,6 @@ use super::layer::{OpenLayer, as_far_as_stored};
 use super::order::Priority;
 use super::values::View;
 use crate::base::diagnostic::{Error, Result};
-
 use crate::event::{Event, Step};
 use crate::gate::Gate;
 use crate::stack::{LayerId, ProbeSpec};

@@ -7,9 +7,11 @@ mod dispatch;
 mod early;
 mod gates;
 mod layer;
+mod location;
 mod order;
 mod orphans;
 mod preflight;
+mod secrets;
 mod turn;
 mod values;
 

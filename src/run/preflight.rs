@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::context::Run;
-use super::layer::{hide_settings, may_run};
+use super::layer::may_run;
 use super::order::{Order, Priority, Role};
 use super::values::{Referenced, SELECT_IT_TOO, View, is_missing_output};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
@@ -24,11 +24,6 @@ pub enum Purpose {
 }
 
 impl Run {
-    /// Masks what is secret in the manifest. Comes before anything is shown.
-    pub fn hide_settings(&self) {
-        self.stack.ids().for_each(|id| hide_settings(self, id));
-    }
-
     pub fn warn_all(&self, warnings: impl IntoIterator<Item = Diagnostic>) {
         warnings.into_iter().for_each(|warning| self.warn(warning));
     }

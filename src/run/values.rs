@@ -6,7 +6,6 @@ use std::rc::Rc;
 use super::context::{Forecast, Run, Stored};
 use super::layer::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
-
 use crate::base::value::{Outputs, Value};
 use crate::stack::{Expr, LayerId, OutputRef, Scope};
 

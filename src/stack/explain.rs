@@ -8,7 +8,6 @@ use serde_json::Value as Json;
 use super::Stack;
 use super::layer::{Layer, Origin, Wiring};
 use crate::base::diagnostic::{Place, Result, Span};
-
 use crate::base::paths::relative;
 use crate::base::secret_names::{is_secret_name, passwords_in};
 use crate::base::value::{Data, MASK};
@@ -136,7 +135,7 @@ fn offers(stack: &Stack, wiring: &Wiring, name: &str) -> bool {
 fn as_written(node: &Node, secret: bool) -> Json {
     if secret {
         let mut has_reference = false;
-        super::vars::references(node, &mut |_| has_reference = true);
+        node.references(&mut |_| has_reference = true);
         if !has_reference {
             return MASK.into();
         }

@@ -5,22 +5,14 @@ mod changed;
 mod command;
 mod explain;
 mod expr;
-mod family;
-mod fill;
-mod findings;
 mod fixed;
 mod flags;
-mod folder;
-mod graph;
 mod layer;
 mod location;
 mod remote;
 mod select;
-mod settings;
 #[cfg(test)]
 mod tests;
-mod vars;
-mod wiring;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
@@ -29,15 +21,14 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
+pub use build::used_vars;
 pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
 pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
-
 pub use flags::{forbidden_flag, reserved_variable};
 pub use layer::{HookPoint, Input, Layer, Origin, Settings, Wiring};
 pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};
 pub use select::{Filter, Selection};
-pub use vars::used_vars;
 
 use crate::base::diagnostic::Diagnostic;
 

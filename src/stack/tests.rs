@@ -6,8 +6,8 @@ use std::fs;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
+use super::build::vars::flag_span;
 use super::expr::Wire;
-use super::vars::flag_span;
 use super::*;
 use crate::base::types::Type;
 use crate::base::value::{Data, Value};

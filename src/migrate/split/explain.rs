@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Split;
-use super::assets::is_hidden;
-use super::manifest::gates;
 use super::monolith::Kind;
-use super::paths::Paths;
+use super::monolith::paths::Paths;
+use super::render::assets::is_hidden;
+use super::render::manifest::gates;
+use super::render::tree::Tree;
 use super::shape::Shape;
-use super::tree::Tree;
 use crate::base::diagnostic::{Diagnostic, Place, Span};
 use crate::base::paths::shown;
 use crate::base::types::Type;

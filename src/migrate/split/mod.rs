@@ -1,27 +1,12 @@
 //! Cuts one root into layers. The unit that moves is a top-level block.
 
-mod assets;
-mod backend;
-mod chosen;
-mod code;
-mod crossing;
-mod custom_resources;
 mod explain;
-mod functions;
-mod infer;
 mod layout;
-mod manifest;
 mod monolith;
-mod paths;
-mod providers;
 mod render;
 mod request;
-mod schema;
 mod shape;
-mod stages;
 mod state;
-mod text;
-mod tree;
 
 pub use request::Request;
 
@@ -32,15 +17,15 @@ use crate::base::types::Type;
 use crate::base::words::{count, shell_word};
 use crate::inspect::{Root, VarFile};
 use crate::manifest::FILE_NAME;
-use crate::report::{self};
-use assets::Inventory;
-use code::Code;
-use infer::Inference;
+use crate::report;
 use layout::Layout;
 use monolith::Monolith;
-use schema::Schemas;
+use monolith::code::Code;
+use render::assets::Inventory;
+use render::tree::Tree;
 use shape::Shape;
-use tree::Tree;
+use shape::infer::Inference;
+use shape::schema::Schemas;
 
 struct Split<'a> {
     request: &'a Request,
@@ -56,8 +41,8 @@ pub async fn run(request: &Request) -> Result<u8> {
     let code = Code::of(&root)?;
     let monolith = Monolith::read(&code)?;
     let placement = match &request.layers[..] {
-        [] => stages::place(&monolith)?,
-        flags => chosen::place(&monolith, flags)?,
+        [] => layout::stages::place(&monolith)?,
+        flags => layout::chosen::place(&monolith, flags)?,
     };
     let split = Split {
         request,
@@ -124,14 +109,14 @@ impl Split<'_> {
         });
         let rendered = rendered.collect::<Result<Vec<_>>>()?;
         let mut tree = Tree::default();
-        *tree.text(FILE_NAME) = manifest::write(self, &rendered);
+        *tree.text(FILE_NAME) = render::manifest::write(self, &rendered);
         let mut named = Vec::new();
         for (layer, rendered) in self.layout.layers.iter().zip(rendered) {
             let files = rendered.tree.0.into_iter();
             tree.0.extend(files.map(|(path, entry)| (std::path::Path::new(&layer.name).join(path), entry)));
             named.push((layer.name.as_str(), rendered.named));
         }
-        assets::refuse_shared_files(&self.inventory, &named)?;
+        render::assets::refuse_shared_files(&self.inventory, &named)?;
         Ok(tree)
     }
 

@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::base::diagnostic::{Diagnostic, Place};
-
 use crate::report::text::{clean, shorten};
 
 const LONGEST_ANNOTATION: usize = 4000;

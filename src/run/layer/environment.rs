@@ -7,13 +7,13 @@ use serde_json::Value as Json;
 use super::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::process::{Environment, Kind};
-use crate::base::secret_names::{is_secret_name, passwords_in};
 use crate::base::value::{Data, Value};
 use crate::engine::{inherited_environment, text_of, user_command};
-use crate::event::{Events, Level, Step};
+use crate::event::{Level, Step};
 use crate::run::context::Run;
+use crate::run::secrets::hide_if_secret;
 use crate::run::values::{View, is_missing_output};
-use crate::stack::{BeforeRun, LayerId, reserved_variable};
+use crate::stack::{LayerId, reserved_variable};
 
 /// The environment with each entry of `env` that has a value now. If one that the backend may read
 /// has none, the second result says why the state cannot be reached.
@@ -72,39 +72,6 @@ fn set(env: &mut Environment, name: &str, text: String) -> Result<()> {
     }
     env.insert(name.into(), text.into());
     Ok(())
-}
-
-/// Masks the secrets among a layer's settings, which carry no mark of their own.
-pub fn hide_settings(run: &Run, id: LayerId) {
-    let layer = &run.stack[id];
-    let Ok(settings) = layer.settings() else { return };
-    for (name, data) in layer.root.backend.iter().flat_map(|backend| &backend.settings) {
-        hide_if_secret(&run.events, name, data);
-    }
-    for (name, value) in &settings.backend {
-        hide_if_secret(&run.events, name, &value.data);
-    }
-    for (name, _) in layer.root.variables.iter().filter(|(_, variable)| variable.is_secret()) {
-        if let Some(Ok(value)) = layer.inputs.get(name).map(|input| input.expr.evaluate(&BeforeRun)) {
-            run.events.hide(&value.data);
-        }
-    }
-    layer.root.sensitive_settings(&settings.var_files).iter().for_each(|secret| run.events.hide(secret));
-}
-
-pub(super) fn hide_if_secret(events: &Events, name: &str, data: &Data) {
-    match data {
-        Data::Map(entries) => entries.iter().for_each(|(name, data)| hide_if_secret(events, name, data)),
-        Data::String(text) => {
-            if is_secret_name(name) {
-                events.hide(data);
-            }
-            for password in passwords_in(text) {
-                events.hide(&Data::String(text[password].to_owned()));
-            }
-        }
-        _ => {}
-    }
 }
 
 impl OpenLayer<'_> {

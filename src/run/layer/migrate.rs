@@ -16,6 +16,7 @@ use crate::base::value::Data;
 use crate::engine::state::State;
 use crate::engine::{Session, files};
 use crate::event::{Level, Step};
+use crate::run::secrets::hide_if_secret;
 
 impl OpenLayer<'_> {
     /// Says what was moved, if anything had to be.
@@ -81,7 +82,7 @@ impl OpenLayer<'_> {
         let mut config = backend["config"].as_object().cloned().unwrap_or_default();
         config.retain(|_, value| !value.is_null());
         let config = Json::Object(config);
-        super::environment::hide_if_secret(&self.run.events, "", &Data::from_json(config.clone()));
+        hide_if_secret(&self.run.events, "", &Data::from_json(config.clone()));
         let root = self.backend_root(backend["type"].as_str().unwrap_or_default(), config)?;
         // With the record in place there is no init, which would fetch the state's providers.
         private::write(&root.path().join("data").join(files::BACKEND_RECORD), record)?;

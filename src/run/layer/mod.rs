@@ -11,7 +11,7 @@ mod plugins;
 mod progress;
 mod state;
 
-pub use environment::{as_far_as_stored, hide_settings};
+pub use environment::as_far_as_stored;
 pub use hooks::{PLANNING_HOOKS, may_run};
 pub use init::InitMode;
 pub use plan::{Mode, Planned};

@@ -1,8 +1,7 @@
 //! The engines under test, as `tools/with` installs them.
 
-use std::env;
 use std::path::PathBuf;
-use std::thread;
+use std::{env, thread};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {

@@ -7,10 +7,9 @@ mod servers;
 mod shim;
 mod terminal;
 
-use std::fs;
 use std::path::Path;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 pub use engine::{Engine, on_both, tools};
 pub use project::Project;

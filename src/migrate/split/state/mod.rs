@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Split;
-use super::schema::Schemas;
 use super::shape::Shape;
+use super::shape::schema::Schemas;
 use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
 use crate::base::paths::shown;
 use crate::base::private;

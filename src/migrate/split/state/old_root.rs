@@ -12,8 +12,8 @@ use crate::base::private;
 use crate::base::types::Type;
 use crate::base::value::Data;
 use crate::engine::{Session, flag};
-use crate::migrate::split::crossing::Form;
 use crate::migrate::split::layout::Layout;
+use crate::migrate::split::layout::crossing::Form;
 use crate::migrate::split::render;
 use crate::migrate::split::shape::{Marks, Shape};
 

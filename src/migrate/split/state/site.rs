@@ -17,8 +17,8 @@ use crate::base::value::{Data, Outputs, Value};
 use crate::base::words::shortened;
 use crate::engine::plan::{Plan, ResourceChange};
 use crate::engine::{Session, files, flag, text_of, workspace_to_select};
-use crate::migrate::split::assets::Inventory;
-use crate::migrate::split::tree::Tree;
+use crate::migrate::split::render::assets::Inventory;
+use crate::migrate::split::render::tree::Tree;
 use crate::stack::{BeforeRun, Layer, LayerId, Scope};
 
 /// The outputs of the layers that have their state.

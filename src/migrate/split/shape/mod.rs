@@ -1,11 +1,15 @@
 //! The type and the sensitive parts of a value that crosses, and the code that keeps them. A value
 //! travels as JSON with one mark for the whole, so its receiver has to say the rest again.
 
+pub mod functions;
+pub mod infer;
+pub mod schema;
+
 use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::crossing::{Export, Form};
+use super::layout::crossing::{Export, Form};
 use super::monolith::Kind;
 use crate::base::types::{Field, Type};
 use crate::hcl::{is_identifier, quote, type_constraint};
@@ -191,7 +195,7 @@ fn constraint(ty: &Type) -> String {
         Type::Object(fields) => {
             let fields: Vec<_> =
                 fields.iter().map(|(name, field)| (name.as_str(), constraint(&field.ty))).collect();
-            format!("object({})", super::text::block("", &fields).trim())
+            format!("object({})", super::render::text::block("", &fields).trim())
         }
         _ => type_constraint(ty),
     }

@@ -1,13 +1,16 @@
 //! The root to be cut, as top-level items and the references between them.
 
+pub mod code;
+pub mod paths;
+pub mod providers;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use super::code::Code;
-use super::providers;
+use self::code::Code;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::hcl::{Attribute, Block, Body, Call, Expr, ExprKind, File, Reference, Step, Syntax};
 pub use crate::inspect::Kind;
@@ -275,6 +278,7 @@ fn guards(item: &Item) -> Vec<Range<usize>> {
             _ => expr.children().into_iter().for_each(|child| in_expression(child, found)),
         }
     }
+
     fn in_body(body: &Body, found: &mut Vec<Range<usize>>) {
         body.attributes.iter().for_each(|attribute| in_expression(&attribute.value, found));
         for block in &body.blocks {

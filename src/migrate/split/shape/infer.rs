@@ -3,17 +3,17 @@
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
-use super::code::Code;
-use super::crossing::Export;
 use super::functions::{called, either, result_type};
-use super::monolith::{Kind, Role, address_in, cannot_cut, steps_within};
 use super::schema::{Schemas, sounds_secret};
-use super::shape::{Marks, Shape};
+use super::{Marks, Shape};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::shown;
 use crate::base::types::Type;
 use crate::base::value::Data;
 use crate::hcl::{Block, Body, Expr, ExprKind, Reference, Step, StepKind};
+use crate::migrate::split::layout::crossing::Export;
+use crate::migrate::split::monolith::code::Code;
+use crate::migrate::split::monolith::{Kind, Role, address_in, cannot_cut, steps_within};
 
 /// A value that comes down a longer chain than this is guessed at, to spare the stack.
 const DEEPEST_CHAIN: usize = 300;

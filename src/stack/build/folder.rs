@@ -5,17 +5,17 @@ use std::sync::{Arc, LazyLock};
 
 use path_clean::PathClean;
 
-use super::expr::Expr;
 use super::family::{Family, Member};
 use super::fill::{Context, Site};
 use super::findings::Findings;
-use super::fixed::Problems;
 use super::vars::flag_span;
 use crate::base::diagnostic::{Diagnostic, Result, Spanned};
 use crate::base::paths::shown;
 use crate::base::process::find_program;
 use crate::base::value::Data;
 use crate::inspect::{Flavor, Root, Roots};
+use crate::stack::expr::Expr;
+use crate::stack::fixed::Problems;
 
 pub struct Folder {
     pub path: Expr,

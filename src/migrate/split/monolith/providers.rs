@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::code::Code;
-use super::monolith::{Item, ItemId, Kind, Monolith};
+use super::{Item, ItemId, Kind, Monolith};
 use crate::hcl::{Block, Expr, ExprKind};
 use crate::inspect::{chosen_provider, configuration_name, implied_provider, provider_of};
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::expr::{Expr, Kind, no_part, not_text};
+use super::budget::{Budget, VALUES_IN_A_TABLE};
 use super::family::{Families, Member};
-use super::findings::{Findings, VALUES_IN_A_TABLE};
+use super::findings::Findings;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::base::value::Data;
 use crate::manifest::template::{Part, Reference, Step};
 use crate::manifest::{Content, Node};
+use crate::stack::expr::{Expr, Kind, no_part, not_text};
 
 /// The stack's name may use vars and be used by them, so it is kept among them, under this key.
 pub const STACK_NAME: &str = "${stack.name}";
@@ -19,6 +20,7 @@ pub struct Context<'a> {
     pub environment: Option<&'a str>,
     pub vars: BTreeMap<String, Expr>,
     pub findings: &'a Findings,
+    pub budget: Budget,
 }
 
 /// Where a setting stands, which decides what it may refer to.
@@ -55,22 +57,22 @@ impl Site<'_> {
     }
 
     fn kind(&self, node: &Node) -> Result<Kind> {
-        let findings = self.context.findings;
-        findings.spend(1)?;
+        let budget = &self.context.budget;
+        budget.spend(1)?;
         Ok(match &node.content {
             Content::Invalid => Kind::Failed(Error(Vec::new())),
             Content::Scalar(data) => {
-                findings.spend_on_text(node.span.text())?;
+                budget.spend_on_text(node.span.text())?;
                 Kind::Data(data.clone())
             }
             Content::List(items) => Kind::List(items.iter().map(|item| self.fill(item)).collect()),
             Content::Table(table) => {
-                findings.spend(VALUES_IN_A_TABLE)?;
-                table.keys().try_for_each(|key| findings.spend_on_text(key))?;
+                budget.spend(VALUES_IN_A_TABLE)?;
+                table.keys().try_for_each(|key| budget.spend_on_text(key))?;
                 Kind::Map(table.iter().map(|(key, entry)| (key.clone(), self.fill(&entry.value))).collect())
             }
             Content::Template { parts, written } => {
-                findings.spend_on_text(written)?;
+                budget.spend_on_text(written)?;
                 match parts.as_slice() {
                     [Part::Reference(reference)] => self.reference(reference, &node.span)?.kind,
                     _ => self.text(parts, &node.span),
@@ -204,7 +206,7 @@ impl Site<'_> {
             path = format!("{path}.{step}");
             (value, steps) = (inner, rest);
         }
-        self.context.findings.spend_on_copy(value)?;
+        self.context.budget.spend_on_copy(value)?;
         let mut copy = value.clone();
         copy.walk_mut(&mut |part| part.span = span.clone());
         if let Kind::Output(wire) = &mut copy.kind {
@@ -251,7 +253,7 @@ impl Site<'_> {
             let error = Diagnostic::error(format!("this names the layer `{root}`, but none of its outputs"));
             return Err(error.code("unknown-reference").at(span, "").help("add `.OUTPUT` to it").into());
         };
-        match family.referred(key, member, span, findings) {
+        match family.referred(key, member, span, self.context) {
             Ok(targets) => {
                 let whole = family.wire(&targets, key.is_none(), output, span);
                 self.copy(&whole, &format!("{root}.{output}"), rest, span)

@@ -7,19 +7,20 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::command::{self, CommandSpec, GateSpec};
-use super::expr::{BeforeRun, Expr, Kind};
 use super::findings::Findings;
-use super::fixed::Problems;
-use super::flags::reserved_variable;
-use super::layer::{Args, HookPoint, Layer, Retry, Settings};
-use super::location::{Location, Place};
+use super::folder;
 use super::wiring::Draft;
-use super::{flags, folder};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Spanned};
 use crate::base::paths::shown;
 use crate::base::value::Value;
 use crate::inspect::VarFile;
+use crate::stack::command::{self, CommandSpec, GateSpec};
+use crate::stack::expr::{BeforeRun, Expr, Kind};
+use crate::stack::fixed::Problems;
+use crate::stack::flags;
+use crate::stack::flags::reserved_variable;
+use crate::stack::layer::{Args, HookPoint, Layer, Retry, Settings};
+use crate::stack::location::{Location, Place};
 
 /// Problems that stop only a run that needs the layer.
 const PUT_OFF: [&str; 4] = ["unset-env", "missing-folder", "missing-file", "removed-value"];

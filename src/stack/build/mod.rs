@@ -1,16 +1,28 @@
 //! The steps from a manifest to a stack.
 
+mod budget;
+mod family;
+mod fill;
+mod findings;
+mod folder;
+mod graph;
+mod settings;
+mod vars;
+mod wiring;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use super::family::Families;
-use super::fill::{Context, STACK_NAME};
-use super::findings::Findings;
-use super::folder;
+pub use self::vars::used_vars;
+
+use self::budget::Budget;
+use self::family::Families;
+use self::fill::{Context, STACK_NAME};
+use self::findings::Findings;
+use self::settings::Finisher;
+use self::wiring::{Draft, Loom};
 use super::layer::{EdgeKind, Layer};
-use super::settings::Finisher;
-use super::wiring::{self, Draft, Loom};
-use super::{LayerId, Options, Stack, graph, vars};
+use super::{LayerId, Options, Stack};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::inspect::Roots;
 use crate::manifest::Manifest;
@@ -76,6 +88,7 @@ impl Stack {
             environment: self.environment.as_deref(),
             vars: BTreeMap::new(),
             findings,
+            budget: Budget::default(),
         };
         vars::fill(&mut context, manifest, environment, &self.options.vars);
         self.name = findings.keep(context.vars[STACK_NAME].text("name")).unwrap_or_default();
@@ -117,10 +130,10 @@ impl Stack {
         let mut drafts = Vec::new();
         for ((family, member), folder) in families.members().zip(folders) {
             drafts.push(loom.draft(family, member, folder));
-            findings.spend(0)?;
+            context.budget.spend(0)?;
         }
         for flag in &self.options.inputs {
-            findings.keep(wiring::override_input(flag, &families, &mut drafts, findings));
+            findings.keep(wiring::override_input(flag, &families, &mut drafts, &context));
         }
 
         let mut finisher = Finisher {

@@ -5,13 +5,12 @@ use std::path::{Component, Path};
 
 use path_clean::PathClean;
 
-use super::monolith::cannot_cut;
-use super::text::Edit;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::paths::relative;
 use crate::base::value::Data;
-use crate::hcl::{Block, File, quote};
+use crate::hcl::{Block, Edit, File, quote};
 use crate::inspect::VarFile;
+use crate::migrate::split::monolith::cannot_cut;
 
 /// The place is written in the block, so that a bare engine in the layer's folder finds it too.
 pub struct Relocation<'a> {

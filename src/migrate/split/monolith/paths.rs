@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use path_clean::PathClean;
 
-use super::monolith::{Item, Kind, cannot_cut};
+use super::{Item, Kind, cannot_cut};
 use crate::base::diagnostic::{Diagnostic, Span};
 use crate::base::value::Data;
 use crate::hcl::{Body, Call, Expr, ExprKind, File};

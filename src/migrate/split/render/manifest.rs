@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::Split;
-use super::layout::Layout;
-use super::monolith::{Item, Kind};
-use super::providers::field;
-use super::render::Rendered;
+use super::Rendered;
 use crate::base::paths::relative;
 use crate::hcl::{Expr, ExprKind};
+use crate::migrate::split::Split;
+use crate::migrate::split::layout::Layout;
+use crate::migrate::split::monolith::providers::field;
+use crate::migrate::split::monolith::{Item, Kind};
 use crate::migrate::toml::{comment, escaped, key, list, string, text};
 
 /// A provider's settings, and the keys of an `http` gate that take the same values.
@@ -144,7 +144,8 @@ fn template(layout: &Layout, item: &Item, expr: &Expr) -> Option<String> {
                 .list
                 .iter()
                 .find(|it| it.users.iter().any(|(_, it)| std::ptr::eq(*it, used)))?;
-            let is_all_of_it = export.path.len() == super::monolith::steps_within(&reference).len();
+            let is_all_of_it =
+                export.path.len() == crate::migrate::split::monolith::steps_within(&reference).len();
             is_all_of_it.then(|| format!("${{{}.{}}}", layout.layers[export.home].name, export.name))
         }
     }

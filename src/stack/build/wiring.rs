@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::expr::{Expr, Kind};
 use super::family::{Families, Family, Member};
 use super::fill::{Context, Site};
 use super::findings::Findings;
-use super::fixed::Problems;
 use super::folder::Folder;
-use super::layer::{Edge, EdgeKind, HookPoint, Input, Origin, Wiring};
-use super::{LayerId, vars};
+use super::vars;
 use crate::base::diagnostic::{Diagnostic, Result, Span, Spanned};
 use crate::base::types::Type;
 use crate::inspect::Root;
+use crate::stack::LayerId;
+use crate::stack::expr::{Expr, Kind};
+use crate::stack::fixed::Problems;
+use crate::stack::layer::{Edge, EdgeKind, HookPoint, Input, Origin, Wiring};
 
 /// A layer with its templates filled and its edges known, before layers are put in order.
 pub struct Draft<'a> {
@@ -103,7 +104,7 @@ impl<'a> Loom<'a> {
 
     fn add_depends_on(&self, draft: &mut Draft) {
         for (family, key, item) in self.listed(draft, "depends_on") {
-            let named = family.named(key.as_deref(), &item.span, self.context.findings);
+            let named = family.named(key.as_deref(), &item.span, self.context);
             // Removed layers are destroyed in order among themselves, and hold no living one back.
             let named = if draft.member.removed { named.ok() } else { draft.problems.keep(named) };
             let targets =
@@ -114,15 +115,15 @@ impl<'a> Loom<'a> {
     }
 
     fn add_inputs_from(&self, draft: &mut Draft) {
-        let findings = self.context.findings;
         let mut offered: HashMap<String, Spanned<String>> = HashMap::new();
         for (family, key, item) in self.listed(draft, "inputs_from") {
-            let targets = family.named(key.as_deref(), &item.span, findings).and_then(|named| {
-                match named.iter().any(|target| target.id.is_some()) {
-                    true => family.referred(key.as_deref(), draft.member, &item.span, findings),
-                    false => Ok(Vec::new()),
-                }
-            });
+            let targets =
+                family.named(key.as_deref(), &item.span, self.context).and_then(|named| {
+                    match named.iter().any(|target| target.id.is_some()) {
+                        true => family.referred(key.as_deref(), draft.member, &item.span, self.context),
+                        false => Ok(Vec::new()),
+                    }
+                });
             let targets = if draft.member.removed { targets.ok() } else { draft.problems.keep(targets) };
             let Some(targets) = targets.filter(|targets| !targets.is_empty()) else { continue };
             let ids: Vec<LayerId> = targets.iter().filter_map(|target| target.id).collect();
@@ -148,7 +149,7 @@ impl<'a> Loom<'a> {
                     wired += 1;
                 } else if offered.contains_key(name) || !draft.inputs.contains_key(name) {
                     let expr = family.wire(&targets, key.is_none(), name, &item.span);
-                    if draft.problems.keep(findings.spend_on_copy(&expr)).is_none() {
+                    if draft.problems.keep(self.context.budget.spend_on_copy(&expr)).is_none() {
                         return;
                     }
                     draft.inputs.insert(
@@ -247,15 +248,16 @@ pub fn override_input(
     flag: &str,
     families: &Families,
     drafts: &mut [Draft],
-    findings: &Findings,
+    context: &Context,
 ) -> Result<()> {
+    let findings = context.findings;
     let parts = flag.split_once('=').and_then(|(target, text)| Some((target.rsplit_once('.')?, text)));
     let Some(((layer, name), text)) = parts else {
         return Err(Diagnostic::error("`--input` takes LAYER.NAME=VALUE").code("invalid-flag").into());
     };
     let span = vars::flag_span(format!("--input {layer}.{name}"));
     let (family, key) = layer.split_once(':').map_or((layer, None), |(family, key)| (family, Some(key)));
-    let members = families.find(family, &span, false, findings)?.named(key, &span, findings)?;
+    let members = families.find(family, &span, false, findings)?.named(key, &span, context)?;
     let ids: Vec<_> = members.iter().filter_map(|member| member.id).collect();
     if ids.is_empty() {
         let error =

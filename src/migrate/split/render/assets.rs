@@ -7,14 +7,13 @@ use globset::Glob;
 use path_clean::PathClean;
 use walkdir::{DirEntry, WalkDir};
 
-use super::code::{Code, local_source};
-use super::monolith::{Item, Monolith, cannot_cut};
-use super::paths::{ANYTHING, Inside, Paths};
-use super::text::Edit;
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::base::paths::relative;
-use crate::hcl::quote;
+use crate::hcl::{Edit, quote};
 use crate::inspect::{Flavor, is_configuration, is_var_file};
+use crate::migrate::split::monolith::code::{Code, local_source};
+use crate::migrate::split::monolith::paths::{ANYTHING, Inside, Paths};
+use crate::migrate::split::monolith::{Item, Monolith, cannot_cut};
 
 /// Every file under the root's folder, but for the engine's own.
 pub struct Inventory {

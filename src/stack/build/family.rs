@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::expr::{Expr, Kind, Wire};
 use super::fill::{Context, Site};
 use super::findings::Findings;
-use super::{LayerId, vars};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Span};
 use crate::base::value::Data;
 use crate::manifest::{self, Entry, Environment, Manifest, Table};
+use crate::stack::LayerId;
+use crate::stack::expr::{Expr, Kind, Wire};
 
 const MOST_LAYERS: usize = 50_000;
 
@@ -56,7 +56,7 @@ impl Families {
         let mut families = Self { list: Vec::new(), by_name: HashMap::new() };
         let mut count = 0;
         let mut add = |families: &mut Self, name: &str, own: &Entry, more: Option<&Entry>| -> Result<()> {
-            context.findings.spend(defaults_size)?;
+            context.budget.spend(defaults_size)?;
             let mut written = defaults.clone();
             for table in [Some(own), more].into_iter().flatten().filter_map(|entry| entry.value.table()) {
                 manifest::merge(&mut written, table);
@@ -156,9 +156,9 @@ impl Family {
         let fill = |key, member| Some(Site { member, ..context.site(key) }.fill(&written.get(key)?.value));
         let mut per_instance = false;
         if let Some(enabled) = written.get("enabled") {
-            vars::references(&enabled.value, &mut |reference| {
-                per_instance |= matches!(&*reference.root, "each" | "layer")
-            });
+            enabled
+                .value
+                .references(&mut |reference| per_instance |= matches!(&*reference.root, "each" | "layer"));
         }
         // A layer that is left out may use vars that this environment lacks, so it is read no further.
         if !per_instance && let Some(enabled) = fill("enabled", None) {
@@ -249,12 +249,12 @@ impl Family {
     }
 
     /// The member with this key, or all of them. Some may be removed or not enabled.
-    pub fn named(&self, key: Option<&str>, span: &Span, findings: &Findings) -> Result<&[Member]> {
+    pub fn named(&self, key: Option<&str>, span: &Span, context: &Context) -> Result<&[Member]> {
         if !self.sound {
             return Err(Error(Vec::new()));
         }
         let Some(key) = key.filter(|_| self.enabled) else {
-            findings.spend(self.members.len())?;
+            context.budget.spend(self.members.len())?;
             return Ok(&self.members);
         };
         if let Some(index) = self.by_key.get(key) {
@@ -267,7 +267,7 @@ impl Family {
             return Err(error.help("name the layer without a key").into());
         };
         let error = error.at(span, "").at(&for_each.value.span, "its instances are these");
-        Err(findings.suggest(error, key, self.by_key.keys().map(String::as_str)).into())
+        Err(context.findings.suggest(error, key, self.by_key.keys().map(String::as_str)).into())
     }
 
     /// The members whose outputs `reader` gets when it refers to this layer.
@@ -276,9 +276,9 @@ impl Family {
         key: Option<&str>,
         reader: &Member,
         span: &Span,
-        findings: &Findings,
+        context: &Context,
     ) -> Result<Vec<&Member>> {
-        let named = self.named(key, span, findings)?;
+        let named = self.named(key, span, context)?;
         let gathering = key.is_none() && self.is_instanced();
         let name = named.first().filter(|_| !gathering).map_or(&self.name, |member| &member.name);
         let refuse = |state: &str, key: &str, help: &str| {

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use crate::hcl::{Attribute, Block, Expr, File};
-
-pub type Edit = (Range<usize>, String);
+use crate::hcl::{Attribute, Block, Edit, Expr, File};
 
 /// Where a file's entries start: after a licence or the like, which every copy keeps.
 pub fn after_heading(file: &File, first: &Range<usize>) -> usize {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
 
-use super::layout::{Home, Placement};
-use super::monolith::{ItemId, Kind, Monolith};
+use super::{Home, Placement};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::manifest::is_layer_name;
+use crate::migrate::split::monolith::{ItemId, Kind, Monolith};
 
 /// The layer for all that is not named, when one layer alone is.
 const REMAINDER: &str = "main";

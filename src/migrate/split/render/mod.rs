@@ -1,21 +1,26 @@
 //! Makes one layer's root out of the original text.
 
+pub mod assets;
+pub mod backend;
+pub mod manifest;
+pub mod text;
+pub mod tree;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use self::assets::Luggage;
+use self::backend::Relocation;
+use self::tree::Tree;
 use super::Split;
-use super::assets::Luggage;
-use super::backend::Relocation;
 use super::layout::Layout;
+use super::monolith::paths::Inside;
+use super::monolith::providers::provider_types;
 use super::monolith::{Item, Kind, Role, Use};
-use super::paths::Inside;
-use super::providers::provider_types;
 use super::shape::Shape;
-use super::text::{self, Edit};
-use super::tree::Tree;
 use crate::base::diagnostic::{Error, Result};
 use crate::base::types::Type;
-use crate::hcl::{Attribute, Block, File, Purpose, Syntax, quote, splice};
+use crate::hcl::{Attribute, Block, Edit, File, Purpose, Syntax, quote, splice};
 use crate::inspect::{LOCK_FILE, is_auto_var_file, is_var_file};
 
 /// Version managers and git look for these in the root's own folder.

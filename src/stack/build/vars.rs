@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::expr::{Expr, Kind};
 use super::fill::{Context, STACK_NAME};
 use super::graph;
 use crate::base::diagnostic::{Diagnostic, Error, Result, SourceFile, Span};
 use crate::base::value::Data;
-use crate::manifest::template::{Part, Reference, Step};
-use crate::manifest::{self, Content, Environment, Manifest, Node};
+use crate::manifest::template::{Reference, Step};
+use crate::manifest::{self, Environment, Manifest, Node};
+use crate::stack::expr::{Expr, Kind};
 
 /// A place for what was given on the command line. It must not hold the value, which may be a secret.
 pub fn flag_span(text: String) -> Span {
@@ -98,7 +98,7 @@ fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec
     let indexes: HashMap<_, _> = vars.iter().enumerate().map(|(index, (name, _))| (*name, index)).collect();
     let mut needs = vec![Vec::new(); vars.len()];
     for (needs, (_, node)) in needs.iter_mut().zip(&vars) {
-        references(node, &mut |reference| {
+        node.references(&mut |reference| {
             if matches!(&*reference.root, "var" | "stack") && has_computed_name(reference) {
                 context.findings.push(
                     Diagnostic::error("a var cannot compute the name of another")
@@ -128,7 +128,7 @@ fn in_order<'a>(written: &BTreeMap<&'a str, &'a Node>, context: &Context) -> Vec
 pub fn used_vars(manifest: &Manifest) -> Option<HashSet<String>> {
     let (mut used, mut computed) = (HashSet::new(), false);
     for node in manifest.nodes() {
-        references(node, &mut |reference| {
+        node.references(&mut |reference| {
             used.extend(var_name(reference).map(str::to_owned));
             computed |= reference.root == "var" && has_computed_name(reference);
         });
@@ -146,24 +146,4 @@ fn var_name(reference: &Reference) -> Option<&str> {
         ("stack", Step::Attribute(name) | Step::Key(name)) if name == "name" => Some(STACK_NAME),
         _ => None,
     }
-}
-
-/// Calls `visit` on each reference in `node`, those inside brackets included.
-pub fn references(node: &Node, visit: &mut impl FnMut(&Reference)) {
-    fn descend(reference: &Reference, visit: &mut impl FnMut(&Reference)) {
-        visit(reference);
-        for step in &reference.steps {
-            if let Step::Computed(inner) = step {
-                descend(inner, visit);
-            }
-        }
-    }
-    node.walk(&mut |node| {
-        let Content::Template { parts, .. } = &node.content else { return };
-        for part in parts {
-            if let Part::Reference(reference) = part {
-                descend(reference, visit);
-            }
-        }
-    });
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
-use super::shape::{Marks, Shape};
+use super::{Marks, Shape};
 use crate::base::diagnostic::{Context, Result};
 use crate::base::private;
 use crate::base::types::Type;

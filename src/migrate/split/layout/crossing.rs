@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::monolith::{Item, Kind, Monolith, Use, steps_within};
-use super::text::Edit;
-use crate::hcl::{ExprKind, Step, StepKind};
+use crate::hcl::{Edit, ExprKind, Step, StepKind};
+use crate::migrate::split::monolith::{Item, Kind, Monolith, Use, steps_within};
 
 /// Names that say nothing once the resource's type is gone.
 const PLAIN_NAMES: [&str; 6] = ["this", "main", "default", "current", "example", "selected"];

@@ -1,6 +1,6 @@
 //! What the engines' functions do to a value's type and marks.
 
-use super::shape::{Marks, Shape};
+use super::{Marks, Shape};
 use crate::base::types::Type;
 use crate::hcl::Call;
 

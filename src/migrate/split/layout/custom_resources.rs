@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::monolith::{Item, ItemId, Kind, Monolith};
 use crate::base::value::Data;
+use crate::migrate::split::monolith::{Item, ItemId, Kind, Monolith};
 
 /// Groups under `k8s.io` that a cluster does not serve until their CRDs are installed.
 const ADDED_GROUPS: [&str; 4] =

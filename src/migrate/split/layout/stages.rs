@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::custom_resources;
-use super::layout::{Home, Placement};
-use super::monolith::{Item, ItemId, Kind, Monolith};
+use super::{Home, Placement, custom_resources};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::migrate::split::monolith::{Item, ItemId, Kind, Monolith};
 
 const KUBERNETES_PROVIDERS: [&str; 4] = ["kubernetes", "helm", "kubectl", "kustomization"];
 

@@ -11,9 +11,9 @@ use crate::base::words::listed;
 type Identity = (Option<(PathBuf, usize)>, String);
 
 #[derive(Default)]
-pub struct Findings(BTreeMap<Identity, (Diagnostic, Vec<String>)>);
+pub struct Collation(BTreeMap<Identity, (Diagnostic, Vec<String>)>);
 
-impl Findings {
+impl Collation {
     pub fn add(&mut self, sample: &Sample, found: impl IntoIterator<Item = Diagnostic>) {
         for finding in found {
             let environments = self.keep(finding);

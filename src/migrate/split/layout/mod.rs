@@ -1,11 +1,16 @@
 //! What each layer holds once the blocks have their places, and what passes between layers.
 
+pub mod chosen;
+pub mod crossing;
+pub mod custom_resources;
+pub mod stages;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
 
-use super::crossing::Exports;
+use self::crossing::Exports;
 use super::monolith::{Item, ItemId, Kind, Monolith, Role, Use, address_in, cannot_cut};
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 
@@ -104,7 +109,8 @@ impl Placement {
                 item.references().iter().filter(|it| it.root == "path" && it.name(0) == Some("cwd")).count();
             let layers: Vec<_> = (0..members.len()).filter(|&layer| members[layer].contains(&id)).collect();
             // The folder's name is written out, which leaves nothing to differ.
-            let names_folder = calls.iter().filter(|call| super::paths::is_folder_name(call)).count();
+            let names_folder =
+                calls.iter().filter(|call| super::monolith::paths::is_folder_name(call)).count();
             if count(&VOLATILE_FUNCTIONS) + here > names_folder && layers.len() > 1 {
                 let why = "would have another value in each layer".to_owned();
                 self.homes.insert(id, Home { layer: layers[0], why });

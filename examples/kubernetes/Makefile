@@ -34,13 +34,14 @@ endif
 .NOTPARALLEL:
 .DEFAULT_GOAL := help
 .PHONY: help check plan drift apply destroy $(SHORT_NAMES)
-.PHONY: $(foreach verb,plan apply destroy,$(addprefix $(verb)-,$(ALL_LAYERS)))
+.PHONY: .always $(foreach verb,plan apply destroy,$(addprefix $(verb)-,$(ALL_LAYERS)))
 
 help:
 	@echo 'make plan | apply | destroy   the whole stack; also check and drift'
 	@echo 'make plan-LAYER               one layer and all that it needs'
 	@echo 'make apply-LAYER              the same; LAYER alone is short for this'
 	@echo 'make destroy-LAYER            one layer'
+	@echo 'make apply-LAYER:KEY          one instance; also plan- and destroy-'
 	@echo
 	@echo 'ENV=NAME                      the environment'
 	@echo 'AUTO_APPROVE=1                do not ask'
@@ -55,14 +56,19 @@ check plan drift:
 apply destroy:
 	exec $(RUN) $@ $(APPROVE) $(ARGS)
 
-$(addprefix plan-,$(ALL_LAYERS)): plan-%:
-	exec $(RUN) plan $* --with-upstream $(ARGS)
+NAMED = '$(subst ','\'',$*)'
+PLAN_ONE = exec $(RUN) plan $(NAMED) --with-upstream $(ARGS)
+APPLY_ONE = exec $(RUN) apply $(NAMED) --with-upstream $(APPROVE) $(ARGS)
+DESTROY_ONE = exec $(RUN) destroy $(NAMED) $(APPROVE) $(ARGS)
 
-$(addprefix apply-,$(ALL_LAYERS)): apply-%:
-	exec $(RUN) apply $* --with-upstream $(APPROVE) $(ARGS)
+$(addprefix plan-,$(ALL_LAYERS)): plan-%: ; $(PLAN_ONE)
+$(addprefix apply-,$(ALL_LAYERS)): apply-%: ; $(APPLY_ONE)
+$(addprefix destroy-,$(ALL_LAYERS)): destroy-%: ; $(DESTROY_ONE)
 
-$(addprefix destroy-,$(ALL_LAYERS)): destroy-%:
-	exec $(RUN) destroy $* $(APPROVE) $(ARGS)
+# Instances differ by environment, so stackctl is left to judge their names.
+plan-%: .always ; $(PLAN_ONE)
+apply-%: .always ; $(APPLY_ONE)
+destroy-%: .always ; $(DESTROY_ONE)
 
 $(SHORT_NAMES): %: apply-%
 

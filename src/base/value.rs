@@ -21,17 +21,30 @@ pub enum Data {
     String(String),
     List(Vec<Data>),
     Map(BTreeMap<String, Data>),
-    /// Known only after an apply.
-    Unknown {
-        ty: Type,
-        not_null: bool,
-    },
+    Unknown(Box<Unknown>),
+}
+
+/// What can be said of a value that is known only after an apply.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Unknown {
+    pub ty: Type,
+    pub not_null: bool,
+    /// How a string begins.
+    pub prefix: String,
 }
 
 impl Data {
     /// Of which nothing is known, not even its type.
     pub fn unknown() -> Self {
-        Self::Unknown { ty: Type::Any, not_null: false }
+        Self::unknown_of(Type::Any, false)
+    }
+
+    pub fn unknown_of(ty: Type, not_null: bool) -> Self {
+        Self::Unknown(Box::new(Unknown { ty, not_null, prefix: String::new() }))
+    }
+
+    pub fn unknown_string(prefix: String) -> Self {
+        Self::Unknown(Box::new(Unknown { ty: Type::String, not_null: true, prefix }))
     }
 
     pub fn from_json(json: Json) -> Self {
@@ -61,13 +74,13 @@ impl Data {
                     .map(|(key, item)| Some((key.clone(), item.to_json()?)))
                     .collect::<Option<_>>()?,
             ),
-            Self::Unknown { .. } => return None,
+            Self::Unknown(_) => return None,
         })
     }
 
     pub fn is_known(&self) -> bool {
         match self {
-            Self::Unknown { .. } => false,
+            Self::Unknown(_) => false,
             Self::List(items) => items.iter().all(Self::is_known),
             Self::Map(entries) => entries.values().all(Self::is_known),
             _ => true,
@@ -98,7 +111,7 @@ impl Data {
             Self::String(_) => "a string",
             Self::List(_) => "a list",
             Self::Map(_) => "a map",
-            Self::Unknown { .. } => "not known yet",
+            Self::Unknown(_) => "not known yet",
         }
     }
 }
@@ -120,7 +133,7 @@ impl fmt::Display for Data {
                 let entries = entries.iter().map(|(key, item)| format!("{} = {item}", quoted(key)));
                 write!(f, "{{ {} }}", entries.collect::<Vec<_>>().join(", "))
             }
-            Self::Unknown { .. } => f.write_str("(known after apply)"),
+            Self::Unknown(_) => f.write_str("(known after apply)"),
         }
     }
 }

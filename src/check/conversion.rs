@@ -19,10 +19,10 @@ pub fn mismatch(data: &Data, ty: &Type) -> Option<Mismatch> {
     let whole = |why| Some(Mismatch { path: String::new(), why });
     match (data, ty) {
         (Data::Null, _) | (_, Type::Any) => None,
-        (Data::Unknown { ty: Type::String, .. }, _) if ty.is_structured() => {
+        (Data::Unknown(unknown), _) if unknown.ty == Type::String && ty.is_structured() => {
             whole(format!("is a string, not {}", described(ty)))
         }
-        (Data::Unknown { .. }, _)
+        (Data::Unknown(_), _)
         | (Data::String(_) | Data::Number(_) | Data::Bool(_), Type::String)
         | (Data::Number(_), Type::Number)
         | (Data::Bool(_), Type::Bool) => None,

@@ -7,7 +7,6 @@ use super::conversion::mismatch;
 use super::layer::Checker;
 use crate::base::diagnostic::{Diagnostic, nearest};
 use crate::base::paths::shown;
-use crate::base::types::Type;
 use crate::base::value::Data;
 use crate::hcl;
 use crate::inspect::{VarFile, Variable};
@@ -197,6 +196,6 @@ fn shape(expr: &Expr) -> Data {
             Data::Map(entries.iter().map(|(key, item)| (key.clone(), shape(item))).collect())
         }
         Kind::Output(_) | Kind::Failed(_) => Data::unknown(),
-        _ => expr.constant().unwrap_or(Data::Unknown { ty: Type::String, not_null: true }),
+        _ => expr.constant().unwrap_or_else(|| Data::unknown_string(String::new())),
     }
 }

@@ -40,7 +40,7 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
     let (manifest, stack) = load::stack(global, &args.inputs)?;
     let selection = args.select.resolve(&manifest, &stack)?;
     let run = aside::launch(global, "exec", stopper.stop()).start(stack)?;
-    run.warn_all(selection.warnings.into_iter().chain(crate::engine::inherited_warnings()));
+    run.warn_all(selection.warnings().into_iter().chain(crate::engine::inherited_warnings()));
     let code = match selection.layers[..] {
         [] => {
             report::note("no layer is selected, so there is nothing to do\n");

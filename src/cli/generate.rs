@@ -57,10 +57,13 @@ pub fn run(global: &Global, args: &Args) -> Result<u8> {
             text
         }
     };
-    match (&args.check, &args.write) {
-        (Some(file), _) => generate::check(file, &text)?,
-        (_, Some(file)) => generate::write(file, &text)?,
-        _ => report::print_raw(&text)?,
+    let (file, outcome) = match (&args.check, &args.write) {
+        (Some(file), _) => (file, generate::check(file, &text).map(|()| "is up to date")?),
+        (_, Some(file)) => (file, generate::write(file, &text).map(|()| "is written")?),
+        _ => return report::print_raw(&text).map(|()| DONE),
+    };
+    if !global.quiet {
+        report::note(&format!("{} {outcome}\n", report::clean(&file.to_string_lossy())));
     }
     Ok(DONE)
 }

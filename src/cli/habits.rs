@@ -1,6 +1,6 @@
-//! Command lines that are right for Terraform, and what they are here.
+//! Help for people who come from Terraform, or by way of make.
 
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Error};
 
 /// For arguments that clap has refused.
 pub fn explain(arguments: &[String], command: &clap::Command) -> Option<Diagnostic> {
@@ -21,4 +21,17 @@ pub fn explain(arguments: &[String], command: &clap::Command) -> Option<Diagnost
         Diagnostic::error("`exec` needs `--` before the command")
             .help("as in `stackctl exec infra -- terraform state list`")
     })
+}
+
+/// Where make has started us, adds how the generated Makefile gives a flag that is missing.
+pub fn under_make(mut error: Error) -> Error {
+    for found in error.0.iter_mut().filter(|_| std::env::var_os("MAKELEVEL").is_some()) {
+        let variable = match found.code {
+            Some("no-environment") => "ENV=NAME",
+            Some("no-approval") => "AUTO_APPROVE=1",
+            _ => continue,
+        };
+        found.notes.push(format!("with the Makefile of `stackctl generate`, give make `{variable}`"));
+    }
+    error
 }

@@ -31,7 +31,7 @@ pub fn to_show(global: &Global, select: &Select) -> Result<(Manifest, Stack, Sel
     let mut missing: Vec<_> = missing.filter(|error| error.code == Some("missing-folder")).cloned().collect();
     missing.dedup();
     Error::unless_empty(missing)?;
-    report::print_diagnostics(&[stack.warnings.as_slice(), &selection.warnings].concat());
+    report::print_diagnostics(&[stack.warnings.as_slice(), &selection.warnings()].concat());
     if selection.layers.is_empty() && !global.quiet {
         report::note("no layer is selected\n");
     }

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use super::exit::{self, CHANGES, DONE, ERROR};
 use super::global::Global;
+use super::habits::under_make;
 use super::stopper::Stopper;
 use crate::base::diagnostic::Result;
 use crate::base::process::{Signals, Stop};
@@ -101,7 +102,7 @@ impl Running {
         let launch = Launch { options, events: Rc::clone(&events), stop: stopper.stop() };
         let (ending, errors) = match stopper.guard(&mut signals, &events, body(launch)).await {
             Ok(ending) => (ending, Vec::new()),
-            Err(error) => (Ending::default(), error.0),
+            Err(error) => (Ending::default(), under_make(error).0),
         };
         let exit_code = stopper.exit_code().unwrap_or(if errors.is_empty() {
             exit::code_of(&ending.layers, ending.reports_changes)

@@ -91,7 +91,7 @@ pub async fn begin(
     launch: Launch,
     manifest: &Manifest,
     stack: Stack,
-    selection: Selection,
+    mut selection: Selection,
     order: &Order,
     purpose: Purpose,
 ) -> Result<Run> {
@@ -102,7 +102,8 @@ pub async fn begin(
         check::before_run(manifest, &run.stack, &selection.layers)
     };
     let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Diagnostic::is_error);
-    run.warn_all(selection.warnings.into_iter().chain(warnings));
+    run.warn_of_orphans(&mut selection);
+    run.warn_all(selection.warnings().into_iter().chain(warnings));
     Error::unless_empty(errors)?;
     for (id, reason) in &selection.reasons {
         run.events.message(format!("{} is selected: {reason}", run.stack[*id].name));

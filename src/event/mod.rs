@@ -63,7 +63,7 @@ pub enum Event {
         environment: Option<String>,
         layers: Vec<LayerInfo>,
     },
-    /// A layer starts a step. `detail` names the hook, the gate or the lock's holder.
+    /// A layer starts a step. `detail` names the hook, the gate or the lock's holder, or says why it plans out of turn.
     Step {
         layer: String,
         step: Step,

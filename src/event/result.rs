@@ -129,7 +129,8 @@ pub struct LayerResult {
     pub status: Status,
     /// One line.
     pub reason: Option<String>,
-    /// Seconds into the run at which the layer's turn began, and how long it took.
+    /// Seconds into the run at which the layer began, and how long it took. A plan made ahead of its
+    /// turn counts as if it had come just before.
     pub started: f64,
     pub seconds: f64,
     /// For `drift`, what changed outside the engine.

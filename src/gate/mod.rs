@@ -64,7 +64,8 @@ impl Gate {
         let (probe, label) = match &spec.probe {
             ProbeSpec::Http(http) => {
                 let (request, target) = http::Request::resolve(http, &settings, env)?;
-                (Probe::Http(Box::new(request)), format!("http {target}"))
+                let kind = if target.sensitive { "http " } else { "" };
+                (Probe::Http(Box::new(request)), format!("{kind}{target}"))
             }
             ProbeSpec::Tcp(address) => {
                 let address = network::address(address, &settings)?;
@@ -84,7 +85,7 @@ impl Gate {
         Ok(Self { probe, label, timeout, interval, successes, span: spec.span.clone() })
     }
 
-    /// Its kind and target, with no credential: `tcp db.example.com:5432`.
+    /// Its kind and target, with no credential: `tcp db.example.com:5432`, or a URL.
     pub fn label(&self) -> String {
         self.label.clone()
     }

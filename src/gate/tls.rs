@@ -9,14 +9,6 @@ use crate::base::diagnostic::Result;
 use crate::stack::{Expr, HttpSpec};
 
 pub fn configure(mut client: ClientBuilder, spec: &HttpSpec, settings: &Settings) -> Result<ClientBuilder> {
-    #[expect(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
-    // This fails only when an earlier gate has done it.
-    let _ = provider.install_default();
-
     if let Some(expr) = &spec.ca_cert {
         client = client.tls_certs_only(authorities(expr, settings)?);
     }

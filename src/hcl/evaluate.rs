@@ -148,7 +148,7 @@ fn operate(operands: &[Expr], operators: &[Operator], scope: Scope) -> Option<Da
                 (Data::Number(left), Data::Number(right)) => left.as_i64()? == right.as_i64()?,
                 // Collections are equal only if their types are, which `Data` does not tell.
                 (Data::List(_) | Data::Map(_), Data::List(_) | Data::Map(_)) => return None,
-                (Data::Unknown { .. }, _) | (_, Data::Unknown { .. }) => return None,
+                (Data::Unknown(_), _) | (_, Data::Unknown(_)) => return None,
                 (Data::Null, other) | (other, Data::Null) => other == Data::Null,
                 (Data::String(left), Data::String(right)) => left == right,
                 (Data::Bool(left), Data::Bool(right)) => left == right,

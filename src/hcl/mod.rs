@@ -23,7 +23,7 @@ pub use evaluate::weight;
 pub use functions::format;
 pub use tree::{Attribute, Block, Body, Call, Expr, ExprKind, Step, StepKind};
 pub use walk::Reference;
-pub use write::{Edit, is_identifier, literal, quote, splice, type_constraint};
+pub use write::{Edit, is_identifier, quote, splice, type_constraint};
 
 use crate::base::diagnostic::{Diagnostic, Place, SourceFile, Span};
 use crate::base::paths::shown;

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use crate::base::types::Type;
-use crate::base::value::Data;
 
 /// A range of a text, and what takes its place.
 pub type Edit = (Range<usize>, String);
@@ -47,19 +46,6 @@ pub fn quote(text: &str) -> String {
 pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphabetic() || c.is_ascii_digit() || matches!(c, '_' | '-'))
-}
-
-/// One line. `unknown` writes each unknown part, given its type and whether it is not null.
-pub fn literal(data: &Data, unknown: &dyn Fn(&Type, bool) -> String) -> String {
-    match data {
-        Data::Null | Data::Bool(_) | Data::Number(_) => data.to_string(),
-        Data::String(text) => quote(text),
-        Data::List(items) => format!("[{}]", listed(items.iter().map(|item| literal(item, unknown)))),
-        Data::Map(entries) => {
-            braced(entries.iter().map(|(key, item)| format!("{} = {}", quote(key), literal(item, unknown))))
-        }
-        Data::Unknown { ty, not_null } => unknown(ty, *not_null),
-    }
 }
 
 /// One line, such as `list(string)`.

@@ -211,7 +211,7 @@ pub(super) fn digest_of(path: &Path) -> Option<String> {
     let (mut file, mut hasher, mut buffer) = (open(path)?, Sha256::new(), [0; 1 << 14]);
     loop {
         match file.read(&mut buffer).ok()? {
-            0 => return Some(hex::encode(hasher.finalize())),
+            0 => return Some(base16ct::lower::encode_string(&hasher.finalize())),
             length => hasher.update(&buffer[..length]),
         }
     }

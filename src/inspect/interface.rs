@@ -38,7 +38,7 @@ impl Variable {
 /// A value as a variable of this type holds it: the text "true" becomes a bool, and so on.
 pub(super) fn as_declared(data: Data, ty: &Type) -> Data {
     let converted = match (data, ty) {
-        (data @ (Data::Null | Data::Unknown { .. }), _) | (data, Type::Any) => Some(data),
+        (data @ (Data::Null | Data::Unknown(_)), _) | (data, Type::Any) => Some(data),
         (Data::List(items), _) => Some(Data::List(
             items
                 .into_iter()

@@ -170,7 +170,8 @@ fn locate(file: Option<&Path>) -> Result<PathBuf> {
         None => {
             here.ancestors().map(|dir| dir.join(FILE_NAME)).find(|file| file.exists()).ok_or_else(|| {
                 missing(format!("there is no `{FILE_NAME}` here or in a parent folder"))
-                    .help("name one with `-f FILE`, or write one for existing roots with `stackctl adopt`")
+                    .note("to start a stack, write one with a `[layers.NAME]` for the root module in each folder NAME")
+.help("name another with `-f FILE`, or have `stackctl adopt` write one for existing roots")
             })?
         }
     };

@@ -238,6 +238,9 @@ impl<'a> Reader<'a> {
             (Shape::List(item), _) if fitting(*item, value).is_some() => {
                 error.help("put it in brackets: `[...]`")
             }
+            (Shape::Text, DeValue::Integer(port)) if name == "tcp" => {
+                error.help(format!("give the host too: `tcp = \"localhost:{port}\"`"))
+            }
             (Shape::Text | Shape::Path, DeValue::Integer(_) | DeValue::Float(_) | DeValue::Boolean(_)) => {
                 error.help("put it in quotes")
             }

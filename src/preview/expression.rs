@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::base::types::{Field, Type};
-use crate::base::value::Data;
+use crate::base::value::{Data, Unknown};
 
 /// Unknown during a plan, of no type, and tied to no resource.
 const UNKNOWN: &str = "jsondecode(timestamp())";
@@ -38,9 +38,9 @@ impl Writer {
                 tuple(items.map(|(at, item)| self.as_input(item, &ty.at_index(at), &declared.at_index(at))))
             }
             Data::Map(entries) => object(entries.iter().map(|(key, item)| {
-                (self.key(key), self.as_input(item, &ty.at_key(key), &declared.at_key(key)))
+                (self.text(key), self.as_input(item, &ty.at_key(key), &declared.at_key(key)))
             })),
-            Data::Unknown { ty, not_null } => self.unknown(&arriving(ty, declared), *not_null),
+            Data::Unknown(unknown) => self.refined(unknown, &arriving(&unknown.ty, declared)),
             _ => unreachable!("a scalar is known"),
         }
     }
@@ -48,7 +48,7 @@ impl Writer {
     /// The value with its own type, as a read of a state gives it.
     pub fn as_stored(&mut self, data: &Data, ty: &Type) -> String {
         match (data, ty) {
-            (Data::Unknown { ty, not_null }, _) => self.unknown(ty, *not_null),
+            (Data::Unknown(unknown), _) => self.refined(unknown, &unknown.ty),
             (Data::Null, Type::Any) => "null".to_owned(),
             (Data::Null, _) => format!("(true ? null : {})", self.sample(ty)),
             (Data::List(items), Type::List(element) | Type::Set(element)) if items.is_empty() => {
@@ -64,13 +64,23 @@ impl Writer {
             (Data::Map(entries), _) => converted(
                 ty,
                 object(
-                    entries.iter().map(|(key, item)| (self.key(key), self.as_stored(item, &ty.at_key(key)))),
+                    entries.iter().map(|(key, item)| (self.text(key), self.as_stored(item, &ty.at_key(key)))),
                 ),
             ),
             (Data::Bool(value), _) => self.read((*value).into()),
             (Data::Number(value), _) => self.read(value.clone().into()),
-            (Data::String(value), _) => self.read(value.as_str().into()),
+            (Data::String(value), _) => self.text(value),
         }
+    }
+
+    /// The engines keep the start of a template, and so can tell `"arn:${…}"` from `""`.
+    fn refined(&mut self, unknown: &Unknown, ty: &Type) -> String {
+        let rest = self.unknown(ty, unknown.not_null);
+        // A template is never null.
+        if unknown.prefix.is_empty() || !unknown.not_null {
+            return rest;
+        }
+        format!("\"${{{}}}${{{rest}}}\"", self.text(&unknown.prefix))
     }
 
     fn unknown(&mut self, ty: &Type, not_null: bool) -> String {
@@ -93,13 +103,13 @@ impl Writer {
             Type::Map(element) => converted(ty, format!("{{ key = {} }}", self.sample(element))),
             Type::Tuple(elements) => tuple(elements.iter().map(|element| self.sample(element))),
             Type::Object(fields) => {
-                object(fields.iter().map(|(name, field)| (self.key(name), self.sample(&field.ty))))
+                object(fields.iter().map(|(name, field)| (self.text(name), self.sample(&field.ty))))
             }
         }
     }
 
-    fn key(&mut self, key: &str) -> String {
-        self.read(key.into())
+    fn text(&mut self, text: &str) -> String {
+        self.read(text.into())
     }
 
     fn read(&mut self, json: Json) -> String {

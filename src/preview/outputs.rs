@@ -54,7 +54,10 @@ pub(super) fn keys<'a>(after: &'a Json, unknown: &'a Json) -> impl Iterator<Item
 
 fn with_types(after: &Json, unknown: &Json, ty: &Type, unknowns: &Unknowns) -> Data {
     if *unknown == true {
-        return Data::Unknown { ty: ty.clone(), not_null: *unknowns == Unknowns::NotNull };
+        return match unknowns {
+            Unknowns::NotNull { prefix } if *ty == Type::String => Data::unknown_string(prefix.clone()),
+            _ => Data::unknown_of(ty.clone(), matches!(unknowns, Unknowns::NotNull { .. })),
+        };
     }
     match after {
         Json::Array(items) => Data::List(
@@ -80,10 +83,10 @@ fn without_types(after: &Json, unknown: &Json, before: &Json) -> Data {
     match (after, unknown) {
         // Beside an unknown of no type, the rest of a `map(any)` would not be converted as before.
         (_, Json::Bool(true)) => {
-            Data::Unknown { ty: if before.is_string() { Type::String } else { Type::Any }, not_null: false }
+            Data::unknown_of(if before.is_string() { Type::String } else { Type::Any }, false)
         }
         // It may be a set, and then neither its order nor its length is known.
-        (Json::Array(_), _) if any_true(unknown) => Data::Unknown { ty: Type::Any, not_null: true },
+        (Json::Array(_), _) if any_true(unknown) => Data::unknown_of(Type::Any, true),
         (Json::Object(_), _) => Data::Map(
             keys(after, unknown)
                 .map(|key| (key.clone(), without_types(&after[key], &unknown[key], &before[key])))

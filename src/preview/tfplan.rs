@@ -1,5 +1,5 @@
-//! What a plan file says of its outputs and plan JSON does not: their types, and which unknowns
-//! cannot be null. The format is the engines' own, so whatever cannot be read is just left out.
+//! What a plan file says of its outputs and plan JSON does not: their types, which unknowns cannot
+//! be null, and how they begin. The format is the engines' own, so what cannot be read is left out.
 
 use std::collections::BTreeMap;
 
@@ -12,9 +12,10 @@ use crate::base::types::Type;
 use crate::engine::archive;
 
 const FORMAT: u64 = 3;
-/// The MessagePack extension for an unknown of which something is known, and its key for nullness.
+/// The MessagePack extension for an unknown of which something is known, and the keys of those facts.
 const REFINED_UNKNOWN: i8 = 12;
 const IS_NULL: u64 = 1;
+const PREFIX: u64 = 2;
 /// The decoder's own limit is more than a stack holds. It counts two for each level.
 const DEEPEST: usize = 256;
 
@@ -57,7 +58,10 @@ pub struct TypedOutput {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Unknowns {
     Unrefined,
-    NotNull,
+    /// With how it begins, if it is a string.
+    NotNull {
+        prefix: String,
+    },
     Items(Vec<Unknowns>),
     Entries(BTreeMap<String, Unknowns>),
 }
@@ -87,7 +91,13 @@ impl Unknowns {
                     .collect(),
             ),
             Packed::Ext(REFINED_UNKNOWN, refinements) => match unpack(refinements) {
-                Some(Packed::Map(facts)) if facts.contains(&(IS_NULL.into(), false.into())) => Self::NotNull,
+                Some(Packed::Map(facts)) if facts.contains(&(IS_NULL.into(), false.into())) => {
+                    let prefix = facts
+                        .iter()
+                        .find(|(key, _)| key.as_u64() == Some(PREFIX))
+                        .and_then(|(_, text)| text.as_str());
+                    Self::NotNull { prefix: prefix.unwrap_or_default().to_owned() }
+                }
                 _ => Self::Unrefined,
             },
             _ => Self::Unrefined,
@@ -142,7 +152,7 @@ mod tests {
     fn reads_types_and_nullness() {
         let output = &decode(&plan(FORMAT, OBJECT.to_vec()))["o"];
         assert_eq!(output.ty.at_key("names"), Type::Set(Box::new(Type::String)));
-        assert_eq!(output.unknowns.at_key("id"), &Unknowns::NotNull);
+        assert_eq!(output.unknowns.at_key("id"), &Unknowns::NotNull { prefix: String::new() });
         assert_eq!(output.unknowns.at_key("names").at_index(1), &Unknowns::Unrefined);
     }
 

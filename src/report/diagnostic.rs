@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::ci::{Ci, github};
-use super::stream;
+use super::stream::{self, Stream};
 use super::text::{clean, one_line, shorten};
+use super::wrap::wrap;
 use crate::base::diagnostic::{Diagnostic, Label, Place, Severity};
 use crate::base::paths;
 use crate::base::words::count;
@@ -26,7 +27,7 @@ pub fn print_diagnostics(diagnostics: &[Diagnostic]) {
 
 /// `layer` is the one that it happened in.
 pub fn print_diagnostic(diagnostic: &Diagnostic, layer: Option<&str>) {
-    stream::note(&format!("{}\n\n", render(diagnostic, layer, &Renderer::styled())));
+    stream::note(&format!("{}\n\n", render(diagnostic, layer, &Renderer::styled(), Stream::Err.width())));
     if Ci::detect() == Some(Ci::GitHub) {
         stream::note_raw(&github::annotation(diagnostic, layer));
     }
@@ -34,14 +35,17 @@ pub fn print_diagnostic(diagnostic: &Diagnostic, layer: Option<&str>) {
 
 /// Without colour, for logs and reports.
 pub fn plain(diagnostic: &Diagnostic) -> String {
-    render(diagnostic, None, &Renderer::plain())
+    render(diagnostic, None, &Renderer::plain(), None)
 }
 
-fn render(diagnostic: &Diagnostic, layer: Option<&str>, renderer: &Renderer) -> String {
+/// `width` is the terminal's.
+fn render(diagnostic: &Diagnostic, layer: Option<&str>, renderer: &Renderer, width: Option<usize>) -> String {
     let fit = |text: &str, bytes| clean(&shorten(text.trim_end(), bytes)).into_owned();
     let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
     let label = layer.map(|layer| format!("{}: ", one_line(layer))).unwrap_or_default();
-    let mut title = level.primary_title(label + &fit(&diagnostic.message, LONGEST_MESSAGE));
+    let margin = "warning[]: ".len() + diagnostic.code.map_or(0, str::len);
+    let mut title =
+        level.primary_title(wrap(&(label + &fit(&diagnostic.message, LONGEST_MESSAGE)), width, margin));
     if let Some(code) = diagnostic.code {
         title = title.id(code);
     }
@@ -53,8 +57,9 @@ fn render(diagnostic: &Diagnostic, layer: Option<&str>, renderer: &Renderer) -> 
     if let hidden @ 1.. = diagnostic.labels.len().saturating_sub(MOST_LABELS) {
         group = group.element(Level::NOTE.message(format!("and {}", count(hidden, "more place"))));
     }
-    let notes = diagnostic.notes.iter().map(|note| Level::NOTE.message(fit(note, LONGEST_NOTE)));
-    let help = diagnostic.help.iter().map(|help| Level::HELP.message(fit(help, LONGEST_NOTE)));
+    let remark = |text: &str| wrap(&fit(text, LONGEST_NOTE), width, "1000 = note: ".len());
+    let notes = diagnostic.notes.iter().map(|note| Level::NOTE.message(remark(note)));
+    let help = diagnostic.help.iter().map(|help| Level::HELP.message(remark(help)));
     renderer.render(&[group.elements(notes.chain(help))])
 }
 

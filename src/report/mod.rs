@@ -12,6 +12,7 @@ mod stream;
 mod style;
 mod tally;
 mod text;
+mod wrap;
 
 pub use diagnostic::{diagnostic_json, print_diagnostics};
 pub use plan::show_plan;

@@ -1,6 +1,6 @@
 //! The plan and the closing table, as text for a terminal or a log.
 
-use console::{Alignment, measure_text_width, pad_str};
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
 use super::ci::Ci;
 use super::diff::{self, Line, Mark};
@@ -8,6 +8,7 @@ use super::stream::Stream;
 use super::style::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use super::tally::{self, Part};
 use super::text::{duration, one_line, shorten};
+use super::wrap::{hang, wrap};
 use crate::base::diagnostic::Result;
 use crate::event::{LayerResult, Status};
 
@@ -29,7 +30,7 @@ pub fn show_diffs<'a>(stream: Stream, layers: impl IntoIterator<Item = &'a Layer
             continue;
         }
         let heading = heading(layer);
-        let body: String = remarks(layer) + &lines.iter().map(coloured).collect::<String>();
+        let body: String = remarks(layer, stream.width()) + &lines.iter().map(coloured).collect::<String>();
         match Ci::detect() {
             Some(ci) => ci.fold(stream, &heading, &body)?,
             None => {
@@ -51,9 +52,9 @@ fn heading(layer: &LayerResult) -> String {
     }
 }
 
-fn remarks(layer: &LayerResult) -> String {
+fn remarks(layer: &LayerResult, width: Option<usize>) -> String {
     match remark(layer) {
-        Some(remark) => format!("{}\n\n", paint(DIM, format!("({remark})"))),
+        Some(remark) => format!("{}\n\n", paint(DIM, wrap(&format!("({remark})"), width, 0))),
         None => String::new(),
     }
 }
@@ -65,6 +66,11 @@ pub fn remark(layer: &LayerResult) -> Option<String> {
     let reason = layer.reason.iter().map(|reason| one_line(&shorten(reason, LONGEST_REASON)));
     let remarks: Vec<_> = reason.chain(empty.then(|| "planned on empty state".to_owned())).collect();
     (!remarks.is_empty()).then(|| remarks.join("; "))
+}
+
+/// The start of an error that is about to be shown in full.
+pub fn foretaste(text: &str, columns: usize) -> String {
+    truncate_str(text, columns, "…").into_owned()
 }
 
 fn coloured(Line { mark, text }: &Line) -> String {
@@ -132,17 +138,19 @@ fn table(layers: &[LayerResult], width: Option<usize>) -> String {
         let status = paint(style::of_status(layer.status), format!("{:statuses$}", layer.status.name()));
         let changes = counts(&tally::of_layer(layer));
         let row = format!("{name}  {status}  {:>times$}  {changes}", duration(layer.seconds));
-        text += &match remark(layer) {
+        let remark =
+            remark(layer).map(|remark| if changes.is_empty() { remark } else { format!(" ({remark})") });
+        let room = width.map_or(usize::MAX, |width| width.saturating_sub(measure_text_width(&row)));
+        text += &match remark {
             None => row.trim_end().to_owned(),
-            Some(remark) => {
-                let gap = if changes.is_empty() { "" } else { " " };
-                let remark = paint(DIM, if changes.is_empty() { remark } else { format!("({remark})") });
-                if width.is_none_or(|width| measure_text_width(&row) + measure_text_width(&remark) < width) {
-                    format!("{row}{gap}{remark}")
-                } else {
-                    format!("{}\n{:names$}  {remark}", row.trim_end(), "")
-                }
-            }
+            Some(remark) if measure_text_width(&remark) <= room => row + &paint(DIM, remark),
+            Some(remark) if !layer.errors.is_empty() => row + &paint(DIM, foretaste(&remark, room)),
+            Some(remark) => format!(
+                "{}\n{:names$}  {}",
+                row.trim_end(),
+                "",
+                paint(DIM, hang(remark.trim_start(), width, names + 2))
+            ),
         };
         text.push('\n');
     }

@@ -59,13 +59,14 @@ pub fn is_done(layer: &LayerResult) -> bool {
     layer.was_applied || matches!(layer.status, Status::Applied | Status::Destroyed | Status::Drifted)
 }
 
-fn parts<'a>(changes: impl Iterator<Item = &'a Change>, done: bool) -> Vec<Part> {
+fn parts(layers: &[&LayerResult], done: bool) -> Vec<Part> {
+    let place = if layers.iter().any(|layer| layer.status == Status::Drifted) { " outside" } else { "" };
     let mut counts = BTreeMap::<Kind, usize>::new();
-    for kind in changes.flat_map(Kind::of) {
+    for kind in layers.iter().flat_map(|layer| &layer.changes).flat_map(Kind::of) {
         *counts.entry(kind).or_default() += 1;
     }
     let part = |(kind, number): (Kind, usize)| Part {
-        text: format!("{number} {}", kind.words(done)),
+        text: format!("{number} {}{place}", kind.words(done)),
         loses: matches!(kind, Kind::Replace | Kind::Destroy),
     };
     counts.into_iter().map(part).collect()
@@ -73,10 +74,7 @@ fn parts<'a>(changes: impl Iterator<Item = &'a Change>, done: bool) -> Vec<Part>
 
 /// What changes in one layer: its resources, or failing that its outputs.
 pub fn of_layer(layer: &LayerResult) -> Vec<Part> {
-    let mut parts = parts(layer.changes.iter(), is_done(layer));
-    if layer.status == Status::Drifted {
-        parts.iter_mut().for_each(|part| part.text += " outside");
-    }
+    let mut parts = parts(&[layer], is_done(layer));
     if parts.is_empty() && !layer.outputs.is_empty() {
         let text = format!("{} {}", count(layer.outputs.len(), "output"), Kind::Change.words(is_done(layer)));
         parts.push(Part { text, loses: false });
@@ -87,7 +85,7 @@ pub fn of_layer(layer: &LayerResult) -> Vec<Part> {
 /// The changes of all layers that were made, or else of all that are still to make.
 pub fn total(layers: &[LayerResult], done: bool) -> Vec<Part> {
     let counted = layers.iter().filter(|layer| if done { is_done(layer) } else { is_pending(layer) });
-    parts(counted.flat_map(|layer| &layer.changes), done)
+    parts(&counted.collect::<Vec<_>>(), done)
 }
 
 /// The plan of a layer that failed will not be applied.

@@ -115,7 +115,7 @@ impl KnownPart {
         let mut part = whole;
         for step in &self.path {
             let next = match part {
-                Data::Unknown { .. } => return false,
+                Data::Unknown(_) => return false,
                 Data::Map(entries) => entries.get(step),
                 Data::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
                 _ => None,

@@ -31,7 +31,7 @@ pub struct RunOptions {
     pub unprotect: Vec<String>,
     /// What followed `--`, for the engine's plan.
     pub flags: Vec<String>,
-    /// Whether an unattended apply is to get each plan's text.
+    /// Whether an apply is to get the text of plans that it asks nobody about.
     pub diffs: bool,
 }
 

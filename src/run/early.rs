@@ -18,6 +18,7 @@ use crate::stack::{HookPoint, LayerId};
 
 /// When every layer of a chain changes, more would be wasted.
 const EARLY_PLANS: usize = 2;
+const AHEAD: &str = "ahead of its turn";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ahead {
@@ -123,7 +124,7 @@ impl Run {
     async fn init_early(&self, id: LayerId) -> Result<bool> {
         if self.stack[id].root.needs_init() {
             let open = OpenLayer::open(self, id, self.stop.clone()).await?;
-            open.keep_quiet();
+            open.work_aside(AHEAD);
             open.ensure_init().await?;
         }
         Ok(!self.stored(id).await?.state.is_empty())
@@ -146,7 +147,7 @@ impl Run {
     async fn plan_early(&self, id: LayerId, stop: Stop, with_diff: bool) -> Result<Planned> {
         let values = self.values(id, View::Stored).await?;
         let open = OpenLayer::open(self, id, stop.clone()).await?;
-        open.keep_quiet();
+        open.work_aside(AHEAD);
         open.start_clock(&stop);
         open.plan_alone(values, Mode::Normal, None, with_diff).await
     }

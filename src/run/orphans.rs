@@ -5,16 +5,24 @@ use std::collections::BTreeSet;
 use super::context::Run;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::paths::shown;
-use crate::stack::LayerId;
+use crate::stack::{LayerId, Selection, how_to_retire};
 use crate::store::Note;
 
-pub struct Orphan {
+struct Orphan {
     note: Note,
-    pub warning: Diagnostic,
+    warning: Diagnostic,
 }
 
 impl Run {
-    pub(super) fn orphans(&self) -> Vec<Orphan> {
+    /// Warns of them, in the place of what `selection` can only suspect.
+    pub fn warn_of_orphans(&self, selection: &mut Selection) {
+        for Orphan { note, warning } in self.orphans() {
+            selection.drop_warning_about(&note.layer);
+            self.warn(warning);
+        }
+    }
+
+    fn orphans(&self) -> Vec<Orphan> {
         let claimed: BTreeSet<_> =
             self.stack.layers.iter().filter_map(|layer| Some(&layer.location()?.identity)).collect();
         let mut orphans = Vec::new();
@@ -31,10 +39,7 @@ impl Run {
             } else {
                 "has left the manifest"
             };
-            let retire = match note.layer.split_once(':') {
-                Some((family, key)) => format!("add {key:?} to the `removed` list of `{family}`"),
-                None => "put it back with `removed = true`".to_owned(),
-            };
+            let retire = how_to_retire(&note.layer);
             let warning =
                 Diagnostic::warning(format!("`{}` was applied from this checkout, and {gone}", note.layer))
                     .code("orphaned-layer")

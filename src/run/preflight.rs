@@ -30,11 +30,7 @@ impl Run {
 
     /// Refuses what can be seen to fail, then announces the run.
     pub async fn begin(&self, order: &Order, purpose: Purpose) -> Result<()> {
-        self.warn_all(
-            inherited_warnings()
-                .into_iter()
-                .chain(self.orphans().iter().map(|orphan| orphan.warning.clone())),
-        );
+        self.warn_all(inherited_warnings());
         let mut needed: BTreeSet<_> = order.acting().collect();
         if purpose != Purpose::Setup {
             let read = order.acting().flat_map(|id| self.stack[id].references()).map(|to| to.layer);

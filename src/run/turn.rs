@@ -33,7 +33,7 @@ impl<'r> Turn<'r> {
         disturbance: Option<Disturbance<'r>>,
     ) -> Self {
         let result = LayerResult {
-            started: run.seconds(),
+            started: run.seconds() - early.as_ref().map_or(0.0, |early| early.seconds),
             ..LayerResult::new(&run.stack[id].name, Status::Unchanged)
         };
         Self { run, id, result, early, attempts: 0, cut_short: Vec::new(), slot, disturbance }
@@ -110,7 +110,6 @@ impl<'r> Turn<'r> {
                 self.result.errors =
                     error.0.into_iter().filter(|found| found.code == Some("errored-state")).collect();
             } else {
-                run.events.line(name, Level::Error, &error.to_string());
                 self.result.status = Status::Failed;
                 self.result.reason = Some(error.to_string());
                 self.result.errors = error.0;

@@ -104,6 +104,26 @@ fn template_in_shell(script: &str, span: &Span) -> Option<Diagnostic> {
     )
 }
 
+/// `["echo", "hello"]` as a hook is two commands, where one with an argument was most likely meant.
+pub(super) fn arguments_as_commands(hook: &[Expr]) -> Option<Diagnostic> {
+    const USELESS_ALONE: &str = "aws az bash cp curl docker echo gcloud git helm kubectl mkdir mv node npm npx printf \
+        python python3 rm sh sleep terraform tofu touch";
+    let script = |command: &'_ Expr| match &command.kind {
+        Kind::Data(Data::String(script)) => Some(script.clone()),
+        _ => None,
+    };
+    let words: Vec<_> = hook.iter().map(script).collect::<Option<_>>()?;
+    let [program, rest @ ..] = &words[..] else { return None };
+    let is_meant_as_one = rest.iter().any(|word| word.starts_with('-'))
+        || (!rest.is_empty() && USELESS_ALONE.split(' ').any(|name| name == program));
+    is_meant_as_one.then(|| {
+        Diagnostic::warning(format!("this hook is {} commands, and not one with arguments", words.len()))
+            .code("arguments-as-commands")
+            .at(&hook[0].span, "this runs by itself")
+            .help("a hook is a list of commands, so put the words of one in brackets of their own: `[[...]]`")
+    })
+}
+
 fn scalars(table: &Expr, key: &str, problems: &mut Problems) -> BTreeMap<String, Expr> {
     let Some(written) = table.get(key) else { return BTreeMap::new() };
     let Kind::Map(entries) = &written.kind else {

@@ -202,12 +202,14 @@ fn join(pieces: &[Expr], scope: &dyn Scope) -> Result<Value> {
     for (piece, value) in pieces.iter().zip(evaluate_all(pieces, scope)?) {
         sensitive |= value.sensitive;
         match (value.data.to_text(), &value.data) {
-            (Some(more), _) => text.push_str(&more),
-            (None, Data::Unknown { .. }) => known = false,
+            (Some(more), _) => text.extend(known.then_some(more)),
+            (None, Data::Unknown(unknown)) => {
+                text.extend(std::mem::take(&mut known).then_some(&*unknown.prefix))
+            }
             (None, other) => return Err(not_text(other.kind(), &piece.span).into()),
         }
     }
-    let data = if known { Data::String(text) } else { Data::Unknown { ty: Type::String, not_null: true } };
+    let data = if known { Data::String(text) } else { Data::unknown_string(text) };
     Ok(Value { data, ty: Type::String, sensitive })
 }
 
@@ -236,8 +238,8 @@ impl Wire {
             let unsettled = matches!(ty, Type::Set(_)) && !data.is_known();
             ty = inner(&ty);
             data = match (data, index) {
-                (Data::Unknown { ty: outer, .. }, _) => Data::Unknown { ty: inner(&outer), not_null: false },
-                _ if unsettled => Data::Unknown { ty: ty.clone(), not_null: false },
+                (Data::Unknown(outer), _) => Data::unknown_of(inner(&outer.ty), false),
+                _ if unsettled => Data::unknown_of(ty.clone(), false),
                 (Data::List(mut items), Some(index)) if index < items.len() => items.swap_remove(index),
                 (Data::Map(mut entries), _) => match entries.remove(step) {
                     Some(item) => item,

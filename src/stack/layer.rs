@@ -284,3 +284,11 @@ impl Layer {
         spelt.into_iter().map(|(key, text)| (key, digest(text))).collect()
     }
 }
+
+/// What makes `apply` destroy a layer or an instance that has left the manifest.
+pub fn how_to_retire(name: &str) -> String {
+    match name.split_once(':') {
+        Some((family, key)) => format!("add {key:?} to the `removed` list of `{family}`"),
+        None => "put it back with `removed = true`".to_owned(),
+    }
+}

@@ -217,7 +217,7 @@ impl Reader<'_> {
             (None, Some(Data::List(paths))) => {
                 paths.iter().map(|path| path.to_text().unwrap_or_else(|| self.unknown())).collect()
             }
-            (None, Some(Data::Unknown { .. })) => vec![self.unknown()],
+            (None, Some(Data::Unknown(_))) => vec![self.unknown()],
             (None, _) => {
                 own("KUBE_CONFIG_PATHS").iter().flat_map(|list| list.split(':')).map(str::to_owned).collect()
             }

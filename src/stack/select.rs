@@ -13,7 +13,19 @@ pub struct Selection {
     pub layers: Vec<LayerId>,
     /// Why `--changed-since` took each layer in.
     pub reasons: BTreeMap<LayerId, String>,
-    pub warnings: Vec<Diagnostic>,
+    /// Each with the layer that it says has left the manifest, if it says that.
+    pub(super) warnings: Vec<(Option<String>, Diagnostic)>,
+}
+
+impl Selection {
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.warnings.iter().map(|(_, warning)| warning.clone()).collect()
+    }
+
+    /// For a layer of which the caller has more to say.
+    pub fn drop_warning_about(&mut self, layer: &str) {
+        self.warnings.retain(|(gone, _)| gone.as_deref() != Some(layer));
+    }
 }
 
 /// Names, tags and changes narrow the selection together; it is then widened, and `exclude` has the last word.
@@ -52,7 +64,7 @@ impl Stack {
             self.layers.iter().flat_map(|layer| &layer.tags).map(String::as_str).collect();
         for tag in filter.tags.iter().filter(|tag| !tags.contains(tag.as_str())) {
             let warning = Diagnostic::warning(format!("no layer has the tag `{tag}`")).code("unknown-tag");
-            warnings.push(warning.suggest(tag, tags.iter().copied()));
+            warnings.push((None, warning.suggest(tag, tags.iter().copied())));
         }
         let chosen: Vec<_> = self
             .ids()

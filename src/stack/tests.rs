@@ -1,14 +1,13 @@
-//! Properties of ordering, of building from damaged manifests, and of evaluation.
+//! Properties of building from damaged manifests, and of evaluation.
 
-use std::collections::BTreeSet;
 use std::fs;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use super::build::vars::flag_span;
 use super::expr::Wire;
 use super::*;
+use crate::base::diagnostic::{SourceFile, Span};
 use crate::base::types::Type;
 use crate::base::value::{Data, Value};
 use crate::inspect::Roots;
@@ -81,50 +80,8 @@ const SCRAPS: &[&str] = &[
     "\ninputs_from = ['b']\n",
 ];
 
-fn reachable(needs: &[Vec<usize>], from: usize) -> BTreeSet<usize> {
-    let mut reached: BTreeSet<_> = needs[from].iter().copied().collect();
-    for _ in needs {
-        reached = reached.iter().flat_map(|node| &needs[*node]).chain(&reached).copied().collect();
-    }
-    reached
-}
-
-fn graphs() -> impl Strategy<Value = Vec<Vec<usize>>> {
-    (1..10usize).prop_flat_map(|size| prop::collection::vec(prop::collection::vec(0..size, 0..3), size))
-}
-
 proptest! {
     #![proptest_config(seeded())]
-
-    #[test]
-    fn the_order_honours_every_edge_outside_a_cycle(needs in graphs()) {
-        let order = graph::sort(&needs).order;
-        prop_assert_eq!(BTreeSet::from_iter(order.clone()), BTreeSet::from_iter(0..needs.len()));
-        prop_assert_eq!(order.len(), needs.len());
-        for (position, node) in order.iter().enumerate() {
-            for needed in &needs[*node] {
-                prop_assert!(order[..position].contains(needed) || reachable(&needs, *needed).contains(node));
-            }
-        }
-    }
-
-    #[test]
-    fn every_cycle_is_found_and_each_one_named_is_real(needs in graphs()) {
-        let cycles = graph::sort(&needs).cycles;
-        for node in (0..needs.len()).filter(|node| reachable(&needs, *node).contains(node)) {
-            prop_assert!(cycles.iter().any(|cycle| reachable(&needs, cycle[0]).contains(&node)));
-        }
-        for cycle in &cycles {
-            prop_assert!(cycle.iter().zip(cycle.iter().cycle().skip(1)).all(|(from, to)| needs[*from].contains(to)));
-        }
-    }
-
-    #[test]
-    fn an_order_that_is_already_right_is_kept(needs in graphs()) {
-        let earlier = |(node, needed): (usize, Vec<usize>)| needed.into_iter().filter(|to| *to < node).collect();
-        let needs: Vec<Vec<_>> = needs.into_iter().enumerate().map(earlier).collect();
-        prop_assert_eq!(graph::sort(&needs).order, Vec::from_iter(0..needs.len()));
-    }
 
     #[test]
     fn a_damaged_manifest_gives_a_sound_stack_or_says_why_not(
@@ -194,7 +151,10 @@ impl Scope for Given {
 }
 
 fn expr(kind: Kind) -> Expr {
-    Expr { span: flag_span(String::new()), kind }
+    Expr {
+        span: Span::new(&SourceFile { path: "stack.toml".into(), text: String::new() }.into(), 0..0),
+        kind,
+    }
 }
 
 fn output(steps: &[&str]) -> Expr {
@@ -213,7 +173,7 @@ fn what_is_built_from_a_secret_or_an_unknown_is_one_too() {
     let text = || expr(Kind::Text(vec![expr(Kind::Data(Data::String("at ".into()))), output(&[])]));
     let list = expr(Kind::List(vec![text()])).evaluate(&Given(Value::unknown().marked(true))).unwrap();
     assert!(list.sensitive);
-    assert_eq!(list.data, Data::List(vec![Data::Unknown { ty: Type::String, not_null: true }]));
+    assert_eq!(list.data, Data::List(vec![Data::unknown_string("at ".into())]));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A run's folder for files that hold secrets: var files, plans and shadow roots.
+//! A run's folder for files that hold secrets: var files, plans and a preview's values.
 
 use std::fs::File;
 use std::path::Path;

@@ -5,8 +5,10 @@ use std::borrow::Cow;
 use console::{Alignment, measure_text_width, pad_str};
 
 use crate::event::{LayerResult, Level, Status, Step};
+use crate::report::stream::Stream;
 use crate::report::style::{self, DIM, RED, Style, YELLOW, paint};
 use crate::report::text::{clean, duration, one_line, shorten};
+use crate::report::wrap::{hang, wrap};
 use crate::report::{plan, tally};
 
 /// The width of the first column.
@@ -30,8 +32,13 @@ impl Gutter {
         )
     }
 
-    pub fn line(self, style: Style, word: &str, rest: &str) -> String {
+    /// Whole, for the terminal to break: a command may be copied from it.
+    pub fn unbroken(self, style: Style, word: &str, rest: &str) -> String {
         format!("{} {rest}\n", paint(style, pad_str(word, self.0, Alignment::Right, None)))
+    }
+
+    pub fn line(self, style: Style, word: &str, rest: &str) -> String {
+        self.unbroken(style, word, &hang(rest, Stream::Err.width(), self.0 + 1))
     }
 
     /// What a layer printed, with its name before every line.
@@ -42,7 +49,8 @@ impl Gutter {
             Level::Error => RED,
         };
         let label = paint(style, format!("{} |", pad_str(&one_line(layer), self.0, Alignment::Right, None)));
-        clean(text).trim_end_matches('\n').split('\n').map(|line| format!("{label} {line}\n")).collect()
+        let text = wrap(&clean(text), Stream::Err.width(), self.0 + " | ".len());
+        text.trim_end_matches('\n').split('\n').map(|line| format!("{label} {line}\n")).collect()
     }
 
     /// What a terminal gets of a line; the log has all of it. A resource's id goes before the line wraps.
@@ -69,6 +77,9 @@ impl Gutter {
             }
             _ if changes.is_empty() => {}
             _ => rest += &format!(": {}", plan::counts(&changes)),
+        }
+        if let Some(width) = Stream::Err.width().filter(|_| !layer.errors.is_empty()) {
+            rest = plan::foretaste(&rest, width.saturating_sub(self.0 + 1));
         }
         let status = layer.status.name();
         self.line(style::of_status(layer.status), &(status[..1].to_uppercase() + &status[1..]), &rest)

@@ -157,7 +157,7 @@ impl Board {
             let time = paint(DIM, format!("{:>6}", duration(row.since.elapsed().as_secs_f64())));
             let name =
                 console::pad_str(&row.layer, names.min(width / 3), console::Alignment::Left, Some("…"));
-            lines += &self.gutter.line(
+            lines += &self.gutter.unbroken(
                 CYAN,
                 verb(row.step),
                 &format!("{} {time}  {}", one_line(&name), row.detail),
@@ -168,7 +168,7 @@ impl Board {
             run += &format!(", {} more running", self.rows.len() - shown.len());
         }
         run += &format!(", {}", duration(self.started.elapsed().as_secs_f64()));
-        lines += &self.gutter.line(DIM, "", &paint(DIM, run));
+        lines += &self.gutter.unbroken(DIM, "", &paint(DIM, run));
         lines.lines().map(|line| truncate_str(line, width, "…")).collect::<Vec<_>>().join("\n")
     }
 }

@@ -73,6 +73,7 @@ impl Display {
         // On a terminal, the live lines say these things.
         let passing = if self.live.is_some() { Level::Detail } else { Level::Info };
         match event {
+            Event::RunStarted { layers, .. } if layers.is_empty() => {}
             Event::RunStarted { command, stack, environment, layers } => {
                 let place = environment.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
                 let rest = format!("{command} of {stack}{place}, {}", count(layers.len(), "layer"));
@@ -216,7 +217,7 @@ impl Display {
             ending += &gutter.line(style, word, &rest);
         }
         if let Some(next) = &summary.next {
-            ending += &gutter.line(BOLD, "Next", &one_line(next));
+            ending += &gutter.unbroken(BOLD, "Next", &one_line(next));
         }
         note(&if spaced && !ending.is_empty() { format!("\n{ending}") } else { ending });
         shown

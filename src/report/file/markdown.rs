@@ -147,7 +147,11 @@ fn marked(Line { mark, text }: &Line) -> String {
         Mark::Add => format!("+{}\n", text.replacen('+', " ", 1)),
         Mark::Remove => format!("-{}\n", text.replacen('-', " ", 1)),
         Mark::Update => format!("!{}\n", text.replacen('~', " ", 1)),
-        Mark::Replace => format!("!{text}\n"),
+        Mark::Replace if text.contains("+/- resource") => {
+            format!("!{} # created before it is destroyed\n", text.replacen("+/-", "   ", 1))
+        }
+        Mark::Replace => format!("!{}\n", text.replacen("-/+", "   ", 1)),
+        Mark::Loss if text.contains(" be replaced") => format!("!{text}\n"),
         Mark::Loss => format!("-{text}\n"),
         Mark::None | Mark::Read | Mark::Heading => format!(" {text}\n"),
     }

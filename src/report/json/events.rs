@@ -27,7 +27,7 @@ pub struct Record<'a> {
 enum Body<'a> {
     /// Comes once, unless the run is refused first.
     RunStarted { command: &'a str, stack: &'a str, environment: Option<&'a str>, layers: Vec<Listed<'a>> },
-    /// A layer starts a step. `detail` names the hook, the gate or the lock's holder.
+    /// A layer starts a step. `detail` names the hook, the gate or the lock's holder, or says why it plans out of turn.
     Step { layer: &'a str, step: Step, detail: Option<&'a str> },
     /// A layer has nothing running, until its next step.
     Idle { layer: &'a str },

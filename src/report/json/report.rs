@@ -47,7 +47,7 @@ pub struct Layer<'a> {
     /// Why it has that status, on one line.
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
-    /// Seconds into the run at which its turn began.
+    /// Seconds into the run at which its turn began, less the time of a plan made ahead of that.
     started: f64,
     /// How long it took.
     seconds: f64,

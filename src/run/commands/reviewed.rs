@@ -48,60 +48,77 @@ impl Run {
         open.use_env(&values.env)?;
         open.ensure_init().await?;
         let binding = part.layer.binding.as_ref().ok_or_else(|| super::verify::unbound(part.layer))?;
-        if self.apply_exactly(open, turn, part, binding, &values).await? {
-            return Ok(());
+        let (reach, mut is_hooked) = (open.reach(), false);
+        if self.is_undisturbed(open, turn, part.layer, binding).await? {
+            let mut facts = open.facts(&values, &reach).await?;
+            let may_have_expired = !binding.has_credentials(&facts)
+                || (part.layer.saved.is_some() && reach.provider_reads_data());
+            if !may_have_expired && binding.differences(&facts).is_empty() {
+                // The hook may be what writes the rest of the source.
+                if !binding.source_differences(&facts, false).is_empty()
+                    && open.has_hook(HookPoint::BeforePlan)
+                {
+                    open.before_plan(&values).await?;
+                    (facts.source, is_hooked) = (open.layer.source()?, true);
+                }
+                if binding.source_differences(&facts, false).is_empty()
+                    && self.apply_exactly(open, turn, part, &values).await?
+                {
+                    return Ok(());
+                }
+            }
         }
-        open.before_plan(&values).await?;
+
+        if !is_hooked {
+            open.before_plan(&values).await?;
+        }
         let mode = if part.destroys { Mode::Destroy } else { Mode::Normal };
-        let planned = open.plan_alone(values, mode, None, true).await?;
-        let facts = open.facts(&planned.values, &open.reach()).await?;
+        let mut planned = open.plan_alone(values, mode, None, self.options.diffs).await?;
+        let facts = open.facts(&planned.values, &reach).await?;
         open.accept(&planned).await?;
         let hold =
             match [binding.differences(&facts), binding.source_differences(&facts, false)].concat().first() {
                 Some(difference) => Hold::whole(format!("since the review, {difference}")),
                 None => self.goes_beyond(open, part, binding, &planned).await?,
             };
-        if let Some(hold) = hold
-            && !self.is_approved_anew(open, turn, part, &planned, hold).await
-        {
-            return Ok(());
+        if let Some(hold) = hold {
+            open.add_diff(&mut planned).await?;
+            if !self.is_approved_anew(open, turn, part, &planned, hold).await {
+                return Ok(());
+            }
         }
-
+        if !planned.has_changes
+            && part.layer.status != Status::Unchanged
+            && open.stored().await?.state.mark != binding.state
+        {
+            turn.result.reason = Some("already applied".to_owned());
+        }
         self.carry_out_part(open, turn, part, &planned).await
     }
 
-    /// Applies the engine's saved plan, or nothing for an unchanged layer. False if a new plan is needed.
+    /// Whether its review was exact, and nothing has touched its state or its upstreams since.
+    async fn is_undisturbed(
+        &self,
+        open: &OpenLayer<'_>,
+        turn: &Turn<'_>,
+        reviewed: &Reviewed,
+        binding: &Binding,
+    ) -> Result<bool> {
+        Ok(matches!(reviewed.status, Status::Planned | Status::Unchanged)
+            && turn.attempts == 1
+            && self.memory(open.id).unsettled_by.get().is_none()
+            && open.stored().await?.state.mark == binding.state)
+    }
+
+    /// Applies the engine's saved plan, or nothing for an unchanged layer. False if the engine wants a new one.
     async fn apply_exactly(
         &self,
         open: &OpenLayer<'_>,
         turn: &mut Turn<'_>,
         part: Part<'_>,
-        binding: &Binding,
         values: &Values,
     ) -> Result<bool> {
         let reviewed = part.layer;
-        if !matches!(reviewed.status, Status::Planned | Status::Unchanged)
-            || turn.attempts > 1
-            || self.memory(open.id).unsettled_by.get().is_some()
-            || open.stored().await?.state.mark != binding.state
-        {
-            return Ok(false);
-        }
-        let reach = open.reach();
-        let mut facts = open.facts(values, &reach).await?;
-        if !binding.differences(&facts).is_empty() || !binding.has_credentials(&facts) {
-            return Ok(false);
-        }
-        if reviewed.saved.is_some() && reach.provider_reads_data() {
-            return Ok(false);
-        }
-        if !binding.source_differences(&facts, false).is_empty() && open.has_hook(HookPoint::BeforePlan) {
-            open.before_plan(values).await?;
-            facts = open.facts(values, &reach).await?;
-        }
-        if !binding.source_differences(&facts, false).is_empty() {
-            return Ok(false);
-        }
         let Some(saved) = &reviewed.saved else { return open.confirm(values).await.map(|()| true) };
         let mut planned =
             open.restore(values.clone(), saved, &reviewed.plan, reviewed.status == Status::Planned).await?;

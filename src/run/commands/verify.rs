@@ -98,7 +98,7 @@ impl Run {
         let Ok(values) = self.values(open.id, View::Stored).await else {
             return Ok(Some("it was applied ahead of its upstreams".to_owned()));
         };
-        open.keep_quiet();
+        open.work_aside("to see why its state has moved");
         open.before_plan(&values).await?;
         let fresh =
             open.plan_alone(values, if destroys { Mode::Destroy } else { Mode::Normal }, None, false).await?;
@@ -152,7 +152,7 @@ impl Run {
     async fn fresh_plan(&self, id: LayerId) -> Result<Planned> {
         let values = self.values(id, View::Stored).await?;
         let open = OpenLayer::open(self, id, self.stop.clone()).await?;
-        open.keep_quiet();
+        open.work_aside("to see whether it has done its part");
         open.plan_alone(values, Mode::Normal, None, false).await
     }
 }

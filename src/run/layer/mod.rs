@@ -49,6 +49,8 @@ pub struct OpenLayer<'r> {
     /// Why the backend cannot be reached: `env` that it may need has no value yet.
     env_gap: RefCell<Option<Error>>,
     early_variables: RefCell<Vec<OsString>>,
+    /// Why it is being planned outside its turn.
+    aside: Cell<Option<&'static str>>,
     progress: Rc<Progress>,
     on_message: Box<dyn Fn(Message)>,
     folder: TempDir,
@@ -72,6 +74,7 @@ impl<'r> OpenLayer<'r> {
             has_credentials: Cell::new(false),
             env_gap: RefCell::new(env_gap),
             early_variables: RefCell::default(),
+            aside: Cell::new(None),
             on_message: Box::new(move |message| listener.hear(message)),
             folder: run.scratch.folder()?,
             _busy: busy,
@@ -106,8 +109,9 @@ impl<'r> OpenLayer<'r> {
         self.stop.replace(self.layer.timeout.map_or_else(|| stop.clone(), |limit| stop.within(limit)));
     }
 
-    /// Nothing is shown of work that may be thrown away.
-    pub fn keep_quiet(&self) {
+    /// Of work that may be thrown away, only the steps are shown, and a plan says `why` it is made.
+    pub fn work_aside(&self, why: &'static str) {
+        self.aside.set(Some(why));
         self.progress.keep_quiet();
     }
 
@@ -116,7 +120,8 @@ impl<'r> OpenLayer<'r> {
     }
 
     pub fn step(&self, step: Step) {
-        self.run.events.step(&self.layer.name, step, None);
+        let why = self.aside.get().filter(|_| step == Step::Plan);
+        self.run.events.step(&self.layer.name, step, why.map(str::to_owned));
     }
 
     pub fn say(&self, level: Level, text: &str) {

@@ -41,6 +41,8 @@ pub struct Planned {
     /// The outputs afterwards, if it has changes.
     pub outputs: Outputs,
     pub diff: Option<String>,
+    /// How long the engine took over it.
+    pub seconds: f64,
     /// For a review: the source and the state as they were just before it was made.
     pub made_from: Option<(Source, Rc<Stored>)>,
     pub(super) folder: Rc<TempDir>,
@@ -86,6 +88,7 @@ impl OpenLayer<'_> {
             plan,
             outputs,
             diff,
+            seconds: 0.0,
             made_from: None,
             folder: Rc::new(folder),
             variables,
@@ -109,7 +112,7 @@ impl OpenLayer<'_> {
         shadow: Option<&Shadow>,
         with_diff: bool,
     ) -> Result<Planned> {
-        let stored = self.stored().await?;
+        let (stored, began) = (self.stored().await?, self.run.seconds());
         let mut planned = self.prepare(values, shadow).await?;
         if self.run.is_reviewing.get() {
             planned.made_from = Some((self.layer.source()?, Rc::clone(&stored)));
@@ -146,7 +149,16 @@ impl OpenLayer<'_> {
             planned.outputs = planned_outputs(&file, &planned.plan);
             self.run.events.hide_sensitive(planned.outputs.values());
         }
+        planned.seconds = self.run.seconds() - began;
         Ok(planned)
+    }
+
+    /// For a plan that was made with no one to read it, and that has to be shown after all.
+    pub async fn add_diff(&self, planned: &mut Planned) -> Result<()> {
+        if planned.has_changes && planned.diff.is_none() {
+            planned.diff = Some(self.session().show(&planned.file()).await?);
+        }
+        Ok(())
     }
 
     /// Takes up a plan that was made at a review.

@@ -75,3 +75,59 @@ pub fn spell(path: &[&str]) -> String {
         _ => path.join(" -> "),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::manifest::tests::seeded;
+
+    fn reachable(needs: &[Vec<usize>], from: usize) -> BTreeSet<usize> {
+        let mut reached: BTreeSet<_> = needs[from].iter().copied().collect();
+        for _ in needs {
+            reached = reached.iter().flat_map(|node| &needs[*node]).chain(&reached).copied().collect();
+        }
+        reached
+    }
+
+    fn graphs() -> impl Strategy<Value = Vec<Vec<usize>>> {
+        (1..10usize).prop_flat_map(|size| prop::collection::vec(prop::collection::vec(0..size, 0..3), size))
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_order_honours_every_edge_outside_a_cycle(needs in graphs()) {
+            let order = sort(&needs).order;
+            prop_assert_eq!(BTreeSet::from_iter(order.clone()), BTreeSet::from_iter(0..needs.len()));
+            prop_assert_eq!(order.len(), needs.len());
+            for (position, node) in order.iter().enumerate() {
+                for needed in &needs[*node] {
+                    prop_assert!(order[..position].contains(needed) || reachable(&needs, *needed).contains(node));
+                }
+            }
+        }
+
+        #[test]
+        fn every_cycle_is_found_and_each_one_named_is_real(needs in graphs()) {
+            let cycles = sort(&needs).cycles;
+            for node in (0..needs.len()).filter(|node| reachable(&needs, *node).contains(node)) {
+                prop_assert!(cycles.iter().any(|cycle| reachable(&needs, cycle[0]).contains(&node)));
+            }
+            for cycle in &cycles {
+                prop_assert!(cycle.iter().zip(cycle.iter().cycle().skip(1)).all(|(from, to)| needs[*from].contains(to)));
+            }
+        }
+
+        #[test]
+        fn an_order_that_is_already_right_is_kept(needs in graphs()) {
+            let earlier = |(node, needed): (usize, Vec<usize>)| needed.into_iter().filter(|to| *to < node).collect();
+            let needs: Vec<Vec<_>> = needs.into_iter().enumerate().map(earlier).collect();
+            prop_assert_eq!(sort(&needs).order, Vec::from_iter(0..needs.len()));
+        }
+    }
+}

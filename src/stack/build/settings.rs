@@ -203,6 +203,7 @@ fn items(list: Option<&Expr>) -> &[Expr] {
 fn hooks(filled: &Expr, found: &mut Problems) -> BTreeMap<HookPoint, Vec<CommandSpec>> {
     let commands = |point: HookPoint| {
         let written = items(filled.get("hooks").and_then(|hooks| hooks.get(point.name())));
+        found.list.extend(command::arguments_as_commands(written));
         (point, written.iter().filter_map(|command| CommandSpec::read(command, found)).collect::<Vec<_>>())
     };
     HookPoint::ALL.into_iter().map(commands).filter(|(_, commands)| !commands.is_empty()).collect()

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::layer::{Layer, Origin};
+use super::layer::{Layer, Origin, how_to_retire};
 use super::{Location, Options, Selection, Stack};
 use crate::base::diagnostic::{Context, Diagnostic, Result};
 use crate::base::paths::shown;
@@ -31,7 +31,7 @@ impl Stack {
             Err(cause) => {
                 let warning =
                     format!("the stack at `{revision}` cannot be read, so every layer counts as changed");
-                (None, vec![Diagnostic::warning(warning).code("unreadable-revision").note(cause)])
+                (None, vec![(None, Diagnostic::warning(warning).code("unreadable-revision").note(cause))])
             }
         };
 
@@ -86,7 +86,7 @@ impl Stack {
     }
 
     /// Warns of each state that a layer wrote at the revision, and that none writes now.
-    fn abandoned_states(&self, earlier: &Self, revision: &str) -> Vec<Diagnostic> {
+    fn abandoned_states(&self, earlier: &Self, revision: &str) -> Vec<(Option<String>, Diagnostic)> {
         let owners: HashMap<_, _> =
             self.layers.iter().filter_map(|layer| Some((&layer.location()?.identity, layer))).collect();
         let warning = |before: &Layer| {
@@ -103,21 +103,23 @@ impl Stack {
                     "what it made may still exist{}",
                     was.map(|was| format!(", in {}", was.identity)).unwrap_or_default()
                 ))
-                .help("to destroy it, put it back and mark it `removed`");
-                return (!is_renamed).then_some(warning);
+                .help(format!("to destroy it, {} and apply", how_to_retire(&before.name)));
+                return (!is_renamed).then(|| (Some(before.name.clone()), warning));
             };
             let (was, is) = (was?, now.location()?);
             let keys = ["backend", "backend_files", "workspace", "path"];
             let span = keys.into_iter().find_map(|key| now.key_span(key)).unwrap_or(&now.span);
             has_moved(was, is).then(|| {
-                Diagnostic::warning(format!("the state of `{}` has moved since `{revision}`", now.name))
-                    .code("moved-state")
-                    .at(span, format!("now {}", is.identity))
-                    .note(format!("it was {}", was.identity))
-                    .help(format!(
-                        "unless it has been moved already, run `stackctl init --migrate-state {}`",
-                        now.name
-                    ))
+                let warning =
+                    Diagnostic::warning(format!("the state of `{}` has moved since `{revision}`", now.name))
+                        .code("moved-state")
+                        .at(span, format!("now {}", is.identity))
+                        .note(format!("it was {}", was.identity))
+                        .help(format!(
+                            "unless it has been moved already, run `stackctl init --migrate-state {}`",
+                            now.name
+                        ));
+                (None, warning)
             })
         };
         earlier

@@ -167,3 +167,19 @@ fn a_full_disk_stops_no_apply_and_is_not_called_success() {
     run.says("cannot write the report `full.md`");
     assert!(stack.read("fine.md").contains("unchanged"));
 }
+
+#[test]
+fn a_narrow_terminal_gets_whole_words_and_a_failure_once_in_full() {
+    let url = format!("http://127.0.0.1:{}/ready", free_port());
+    let manifest = format!("[layers.a]\nready = [{{ http = \"{url}\", timeout = \"1s\" }}]");
+    let stack = Project::new().manifest(&manifest).layer("a", RESOURCE);
+    let text = Terminal::sized(stack.command(&["apply", "--auto-approve"]), 60, 24).code(1);
+    let (before, error) = text.split_once("error[gate-timeout]").expect(&text);
+    assert!(!before.contains("it last saw") && !text.contains("http http"), "{text}");
+    let prose = format!("error[gate-timeout]{}", error.split("-->").next().unwrap());
+    let words: Vec<_> = prose.split_whitespace().collect();
+    assert!(words.join(" ").ends_with("did not hold within 1s; it last saw: connection refused"), "{text}");
+    let table = before.lines().filter(|line| line.starts_with("a "));
+    let help = error.split_once("= help").unwrap().1.lines();
+    assert!(prose.lines().chain(table).chain(help).all(|line| line.chars().count() <= 60), "{text}");
+}

@@ -17,7 +17,7 @@ fn make(stack: &Project, args: &[&str]) -> Run {
 fn make_takes_a_stack_up_and_down_and_is_right_in_parallel() {
     let stack = with_makefile(Project::chain(Engine::Terraform), &[]);
     make(&stack, &[]).code(0).says("Layers: apps infra k8s");
-    make(&stack, &["apply", "AUTO_APPROVE=0"]).code(2).says("--auto-approve");
+    make(&stack, &["apply", "AUTO_APPROVE=0"]).code(2).says("give make `AUTO_APPROVE=1`");
     assert!(stack.resources("infra").is_empty());
 
     // The goals are in the wrong order, and each layer's folder has the name of its target.
@@ -37,7 +37,11 @@ fn one_makefile_serves_every_environment_and_values_stay_text() {
     let stack = Project::new().manifest(manifest).layer("web", root).layer("extra", RESOURCE);
     let stack = with_makefile(stack, &["--var", &format!("word={word}")]);
 
-    make(&stack, &["plan"]).code(2).says("none was chosen");
+    make(&stack, &["plan"]).code(2).says("none was chosen").says("give make `ENV=NAME`");
+    make(&stack, &["plan-web:eu", "ENV=dev"]).code(0).says("web:eu planned");
+    make(&stack, &["destroy-web:u'; touch owned", "ENV=dev"])
+        .code(2)
+        .says("no layer matches `web:u'; touch owned`");
     make(&stack, &["-n", "plan-extra", "ENV=pr-1"]).code(0).says("plan extra");
     make(&stack, &["web", "ENV=dev", "AUTO_APPROVE=1"]).code(0).says("web:eu");
     assert_eq!(stack.run(&["-e", "dev", "output", "--json", "web:eu.word"]).code(0).json(), word);
@@ -103,7 +107,7 @@ fn a_makefile_finds_its_manifest_from_where_it_is_written_or_says_where_it_belon
     let generate = |flags: &[&str]| stack.run(&[&["-C", "my infra", "generate", "makefile"], flags].concat());
     generate(&[]).code(0).says("this Makefile belongs in `my infra`");
     for (file, folder) in [("../Makefile", "."), ("Makefile", "my infra"), ("../new/Makefile", "new")] {
-        generate(&["--write", file]).code(0).never_says("belongs");
+        generate(&["--write", file]).code(0).says("Makefile is written").never_says("belongs");
         make(&stack, &["-C", folder, "check"]).code(0);
     }
     assert!(stack.read("my infra/Makefile").contains("STACKCTL ?= stackctl\n"));

@@ -114,3 +114,21 @@ fn markdown_keeps_text_as_text_and_fits_a_comment() {
     assert!(!before.contains("<img") && !before.contains("@all") && after.trim() == "</details>", "{text}");
     assert!(text.contains("more lines cut to fit") && !text.lines().any(|line| line.starts_with('/')));
 }
+
+#[test]
+fn a_diff_in_markdown_has_one_mark_a_line() {
+    let stack = Project::chain(Engine::Terraform);
+    stack.append("infra/main.tf", "resource \"terraform_data\" \"gone\" {}");
+    stack.replace("k8s/main.tf", "infra_id] }", "infra_id] }\nresource \"terraform_data\" \"first\" {\n  triggers_replace = var.infra_id\n  lifecycle { create_before_destroy = true }\n}");
+    stack.apply();
+    stack.replace("infra/main.tf", "resource \"terraform_data\" \"gone\" {}", "");
+    stack.run(&["plan", "--input", "infra.revision=2", "--report", "r.md"]).code(0);
+    assert_in_order(
+        &stack.read("r.md"),
+        &[
+            "\n-  # terraform_data.gone will be destroyed\n",
+            "\n!  # terraform_data.x must be replaced\n!    resource \"terraform_data\" \"x\" {\n",
+            "\n!    resource \"terraform_data\" \"first\" { # created before it is destroyed\n",
+        ],
+    );
+}

@@ -27,8 +27,7 @@ impl Authority {
 
     /// A server with a certificate for `name`. A `mutual` one wants a client of this authority.
     fn serve(&self, name: &str, mutual: bool) -> Server {
-        #[expect(deprecated, reason = "it is the provider that stackctl is built with")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let clients = if mutual {

@@ -163,3 +163,25 @@ fn a_mistake_that_every_instance_shares_is_reported_once() {
     let project = three_roots("defaults.env.X = '${var.nope}'\nlayers.a.for_each = [1, 2, 3]\n[layers.b]");
     assert_eq!(project.run(&["list"]).code(1).stderr.matches("unknown var").count(), 1);
 }
+
+#[test]
+fn the_words_of_one_command_given_as_a_hook_are_warned_of() {
+    for (hook, warnings) in [
+        ("['echo', 'hello']", 1),
+        ("['./deploy', '--now']", 1),
+        ("[['echo', 'hello']]", 0),
+        ("['tflint', 'make']", 0),
+        ("['echo a', 'echo b']", 0),
+    ] {
+        let run = three_roots(&format!("layers.a.hooks.after_apply = {hook}")).run(&["list"]).code(0);
+        assert_eq!(run.stderr.matches("warning[arguments-as-commands]").count(), warnings, "{hook}\n{run}");
+    }
+}
+
+#[test]
+fn a_port_alone_is_told_to_name_its_host() {
+    three_roots("layers.a.ready = [{ tcp = 5432 }]")
+        .run(&["list"])
+        .code(1)
+        .says("`tcp = \"localhost:5432\"`");
+}

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::{apply_new, assert_has, new_output, refused, root, split_well};
+use super::{apply_new, assert_has, new_output, refused, root, split_args, split_well};
 
 const TIDY: &str = r#"# Licensed to all.
 
@@ -239,5 +239,23 @@ resource "terraform_data" "path" { input = ["../absent", "cd .. && ls", fileexis
             r#"[split("..", "1..2"), { key = "net/terraform.tfstate" }]"#,
             r#"["../absent", "cd .. && ls", fileexists("../../absent")]"#,
         ],
+    );
+}
+
+#[test]
+fn each_layer_keeps_the_files_of_version_managers_and_git_and_var_files_of_one_name() {
+    let project = root("variable \"a\" {}\nvariable \"b\" {}\nresource \"terraform_data\" \"up\" { input = [var.a, var.b] }\nresource \"terraform_data\" \"down\" {}\n")
+        .file("one/prod.tfvars", "a = 1\n").file("two/prod.tfvars", "b = 2\n");
+    let names = [".gitignore", ".terraform-version", ".opentofu-version", ".tool-versions"];
+    names.iter().for_each(|name| project.write(&format!("old/{name}"), name));
+    let var_files = ["--var-file", "one/prod.tfvars", "--var-file", "two/prod.tfvars"];
+    project.run(&split_args(&["up=terraform_data.up"], &var_files)).code(0);
+    for name in names {
+        assert_eq!(["up", "main"].map(|layer| project.read(&format!("new/{layer}/{name}"))), [name; 2]);
+    }
+    apply_new(&project);
+    assert_eq!(
+        project.state("new/up")["resources"][0]["instances"][0]["attributes"]["input"]["value"],
+        serde_json::json!([1, 2])
     );
 }

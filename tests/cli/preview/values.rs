@@ -171,3 +171,29 @@ fn unknown_collections_fit_every_type_that_their_json_would() {
         comes_true(&s);
     });
 }
+
+#[test]
+fn the_start_of_an_unknown_string_is_known_as_in_one_root() {
+    on_both(|engine| {
+        let down = r#"
+            variable "arn" { type = string }
+            variable "url" { type = string }
+            resource "terraform_data" "policy" { count = var.arn != "" ? 1 : 0 }
+            resource "terraform_data" "secure" { count = startswith(var.url, "https://arn:") ? 1 : 0 }
+        "#;
+        let s = pair(engine, r#"output "arn" { value = "arn:${local.id}:role" }"#, down);
+        s.append("stack.toml", r#"inputs.url = "https://${up.arn}/path""#);
+        // Terraform has known how a string begins since 1.6.
+        if Engine::oldest() && engine == Engine::Terraform {
+            defers(&s, "Invalid count argument");
+            return;
+        }
+        previews(&s, &["terraform_data.policy[0] create", "terraform_data.secure[0] create"]);
+        comes_true(&s);
+
+        // What follows the unknown is no part of how it begins.
+        s.replace("up/main.tf", "\"first\"", "\"second\"");
+        s.replace("down/main.tf", "https://arn:", "https://arn:/path");
+        defers(&s, "Invalid count argument");
+    });
+}

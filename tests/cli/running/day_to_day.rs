@@ -73,6 +73,7 @@ fn drift_names_outside_changes_and_moved_outputs_and_changes_nothing() {
         apply(&s, &["infra", "--input", "infra.revision=2"]).code(0);
         let before = s.state("apps");
         let run = s.report(&["drift"]).code(2);
+        run.says("Drift: 1 destroyed outside");
         run.has(&[("infra", "unchanged"), ("k8s", "drifted"), ("apps", "drifted")]);
         assert_eq!(
             (run.reason("k8s"), run.changes("apps")),

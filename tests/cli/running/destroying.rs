@@ -131,3 +131,23 @@ fn a_dependent_whose_state_never_reached_its_backend_counts_as_living() {
     apply(&s, &["infra"]).code(0);
     destroy(&s, &["infra"]).code(1).has(&[("infra", "skipped")]).says("never reached its backend");
 }
+
+#[test]
+fn an_instance_that_was_dropped_is_warned_of_once() {
+    let manifest = "[layers.web]\nfor_each = [\"eu\", \"us\"]\nworkspace = \"${each.key}\"\n";
+    let s = Project::new().manifest(manifest).layer("web", PLAIN);
+    for command in [&["init"][..], &["add", "."], &["commit", "-m", "two"]] {
+        s.git(command);
+    }
+    s.apply();
+    s.replace("stack.toml", ", \"us\"", "");
+    // Only the first has a note of the apply.
+    for (checkout, code) in [(&s, "orphaned-layer"), (&s.copy(), "vanished-layer")] {
+        let run = checkout.run(&["plan", "--changed-since", "HEAD"]).code(0);
+        run.says(code)
+            .says("add \"us\" to the `removed` list of `web`")
+            .says("nothing to do")
+            .never_says("Starting");
+        assert_eq!(run.stderr.matches("warning[").count(), 1, "{run}");
+    }
+}

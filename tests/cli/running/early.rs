@@ -82,3 +82,15 @@ fn no_plan_is_made_ahead_of_a_dependents_removal() {
     set(&s, "old", "removed = true");
     s.apply().has(&[("old", "destroyed"), ("apps", "applied")]);
 }
+
+#[test]
+fn the_time_of_an_early_plan_counts_as_its_layers() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    s.shim(&format!("[ $LAYER.$SUBCOMMAND != apps.plan ] || sleep 1\n{}", infra_waits_for("apps")));
+    let run = s.report(&["plan"]).code(0);
+    assert!(
+        run.says("Planning apps: ahead of its turn").layer("apps")["seconds"].as_f64().unwrap() >= 1.0,
+        "{run}"
+    );
+}

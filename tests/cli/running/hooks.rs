@@ -114,7 +114,7 @@ fn a_retry_of_a_saved_plan_stays_within_it() {
     let calls =
         s.shim(r#"[ "$SUBCOMMAND" != apply ] || [ -e "$STACK/tried" ] || { touch "$STACK/tried"; exit 1; }"#);
     s.report(&["apply", "--plan", "p"]).code(0).has(&[("a", "applied")]);
-    assert_eq!(calls.of("a"), ["apply", "plan", "show", "show", "apply"]);
+    assert_eq!(calls.of("a"), ["apply", "plan", "show", "apply"]);
 }
 
 #[test]

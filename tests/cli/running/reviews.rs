@@ -59,7 +59,9 @@ fn a_plan_applies_from_another_checkout_part_by_part_and_twice() {
             ("apps", "applied"),
         ]);
         assert!(job.read("apps/terraform.tfstate").contains("\"7\""));
-        apply_saved(&job.copy(), &["apps"]).code(0).has(&[("apps", "unchanged")]);
+        let again = apply_saved(&job.copy(), &["apps"]).code(0);
+        assert_eq!(again.has(&[("apps", "unchanged")]).reason("apps"), "already applied");
+        again.says("Planning apps: to see why its state has moved");
         assert_eq!(s.resources("infra"), [""; 0]);
     });
 }
@@ -145,6 +147,7 @@ fn a_deferred_layer_is_held_and_the_rest_is_saved() {
     save(&s, &[]);
     let held = apply_saved(&s, &["--out", "rest"]).code(3);
     held.has(&[("infra", "applied"), ("k8s", "held"), ("apps", "skipped")])
+        .says("terraform_data.n[0] will be created")
         .says("stackctl apply --plan rest");
     assert_eq!(s.resources("k8s"), [""; 0]);
     s.run(&["show", "rest"]).code(0).says("terraform_data.n[0] will be created");
@@ -271,4 +274,15 @@ fn an_upstream_that_failed_has_not_done_its_part() {
     apply_saved(&s, &["b"]).code(1).says("`a` still has its part");
     ["p", "a/terraform.tfstate"].into_iter().for_each(|file| without_v.write(file, s.read(file)));
     apply_saved(&without_v, &["b"]).code(1).says("cannot tell whether the upstream `a`");
+}
+
+#[test]
+fn a_hook_that_writes_other_source_than_was_reviewed_runs_once_and_holds_its_layer() {
+    let s = Project::new()
+        .manifest("[layers.a]\nhooks.before_plan = [\"echo run >> ../runs; cp ../runs made.txt\"]\n")
+        .layer("a", "output \"made\" { value = file(\"made.txt\") }");
+    save(&s, &[]);
+    std::fs::remove_file(s.path("a/made.txt")).unwrap();
+    apply_saved(&s, &[]).code(3).says("`made.txt` has changed");
+    assert_eq!(s.read("runs"), "run\nrun\n");
 }

@@ -205,7 +205,8 @@ impl S3 {
         curl.args(["--silent", "--show-error", "--fail", "--retry", "5", "--request", method]);
         curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user"]);
         curl.arg(format!("{}:{}", Self::ACCESS_KEY, Self::SECRET_KEY));
-        curl.arg("--header").arg(format!("x-amz-content-sha256: {}", hex::encode(Sha256::digest(body))));
+        curl.arg("--header")
+            .arg(format!("x-amz-content-sha256: {}", base16ct::lower::encode_string(&Sha256::digest(body))));
         if !body.is_empty() {
             curl.args(["--header", "Content-Type: application/octet-stream", "--data-raw", body]);
         }

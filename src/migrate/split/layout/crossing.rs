@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::hcl::{Edit, ExprKind, Step, StepKind};
+use crate::hcl::{Edit, ExprKind, Step, StepKind, quote};
 use crate::migrate::split::monolith::{Item, Kind, Monolith, Use, steps_within};
 
 /// Names that say nothing once the resource's type is gone.
@@ -183,7 +183,9 @@ fn expression(target: &Item, form: Form, path: &[Step]) -> String {
     let address = &target.address;
     let steps = path.iter().map(|step| match &step.kind {
         StepKind::Attribute(name) => format!(".{name}"),
-        StepKind::Index(key) => format!("[{}]", crate::hcl::literal(&key.literal(), &|_, _| String::new())),
+        StepKind::Index(key) => {
+            format!("[{}]", key.as_str().map_or_else(|| key.literal().to_string(), quote))
+        }
         StepKind::Splat => "[*]".to_owned(),
     });
     let steps: String = steps.collect();

@@ -54,6 +54,16 @@ fn plans_equal_those_of_one_root() {
     assert!(counts.previewed > 0, "nothing was previewed: {counts:?}");
 }
 
+#[test]
+fn a_plan_that_defers_is_counted_as_such_and_still_gets_there() {
+    let (project, mut model, mut counts) = (Project::new(), Model::new(1), Counts::default());
+    model.make_it_defer();
+    render::write(&model, &project);
+    project.engine_in("oracle", &["get"]).code(0);
+    assert_eq!(compare(&project, &mut counts), Ok(()));
+    assert_eq!((counts.equal, counts.deferred), (0, 1));
+}
+
 /// Takes the oracle and the stack to the model as it now is.
 fn compare(project: &Project, counts: &mut Counts) -> Result<(), String> {
     let require =

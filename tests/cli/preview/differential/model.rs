@@ -51,6 +51,13 @@ const VIEWS: &[View] = &[
         repeats: &[],
     },
     View {
+        name: "prefixed",
+        value: "\"arn:${join(\"+\", values(ITEMS)[*].id)}\"",
+        types: &["string"],
+        uses: &["IT", "startswith(IT, \"arn:\")"],
+        repeats: &["count = IT != \"\" ? 1 : 0"],
+    },
+    View {
         name: "maybe",
         value: "FLAG ? try(values(ITEMS)[0].id, null) : null",
         types: &["string"],
@@ -144,13 +151,13 @@ const VIEWS: &[View] = &[
     },
 ];
 
-/// One root knows how this unknown begins, and so plans it. A preview does not, and defers.
-const PREFIXED: &View = &View {
-    name: "prefixed",
-    value: "\"arn:${join(\"+\", values(ITEMS)[*].id)}\"",
-    types: &["string"],
+/// One root knows the least that this unknown can be, and so plans it. A preview does not, and defers.
+const BOUNDED: &View = &View {
+    name: "bounded",
+    value: "length(toset(concat([LABEL], [for item in ITEMS : item.id])))",
+    types: &["number"],
     uses: &["IT"],
-    repeats: &["count = IT != \"\" ? 1 : 0"],
+    repeats: &["count = IT > 0 ? 1 : 0"],
 };
 
 /// What one resource takes from an earlier one.
@@ -202,6 +209,13 @@ impl Model {
             model.add(layer);
         }
         model
+    }
+
+    /// Has the last resource repeat over a value that only one root can plan.
+    pub fn make_it_defer(&mut self) {
+        self.nodes[0].repeat = Repeat::Fixed("");
+        let term = Term { node: self.nodes[0].name, view: BOUNDED, text: BOUNDED.repeats[0] };
+        self.nodes.last_mut().unwrap().repeat = Repeat::Over(term);
     }
 
     /// Makes one edit that changes something, and says what it was.
@@ -302,7 +316,7 @@ impl Model {
             return Repeat::Fixed(self.rng.choice(fixed).unwrap());
         }
         let repeating: Vec<_> = VIEWS.iter().filter(|view| !view.repeats.is_empty()).collect();
-        let view = if self.rng.u8(..100) == 0 { PREFIXED } else { self.rng.choice(repeating).unwrap() };
+        let view = if self.rng.u8(..100) == 0 { BOUNDED } else { self.rng.choice(repeating).unwrap() };
         let node = self.nodes[self.rng.usize(..at)].name;
         Repeat::Over(Term { node, view, text: self.rng.choice(view.repeats).unwrap() })
     }

@@ -9,4 +9,5 @@ mod manifest;
 mod migrate;
 mod preview;
 mod running;
+mod stored;
 mod support;

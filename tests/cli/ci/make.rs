@@ -42,7 +42,7 @@ fn one_makefile_serves_every_environment_and_values_stay_text() {
     make(&stack, &["destroy-web:u'; touch owned", "ENV=dev"])
         .code(2)
         .says("no layer matches `web:u'; touch owned`");
-    make(&stack, &["-n", "plan-extra", "ENV=pr-1"]).code(0).says("plan extra");
+    make(&stack, &["-n", "plan-extra", "ENV=pr-1"]).code(0).says("plan 'extra'");
     make(&stack, &["web", "ENV=dev", "AUTO_APPROVE=1"]).code(0).says("web:eu");
     assert_eq!(stack.run(&["-e", "dev", "output", "--json", "web:eu.word"]).code(0).json(), word);
     assert!(!stack.path("owned").exists());

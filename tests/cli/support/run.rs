@@ -128,6 +128,14 @@ impl Running {
         let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        // Under `nohup`, the tests would pass on an ignored hangup.
+        // SAFETY: the closure makes one call, which is async-signal-safe.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         match command.process_group(0).spawn() {
             Ok(child) => Self { command: line, child, stdout, stderr, report: None },
             Err(error) => panic!("cannot start `{line}`: {error}\nrun the tests through `tools/with`"),

@@ -32,13 +32,25 @@ impl Mask {
     /// Hides every string and number in `data` that is `shortest` bytes or longer. Returns the
     /// lines that are newly hidden.
     pub fn add(&mut self, data: &Data, shortest: usize) -> Vec<String> {
-        match data {
-            Data::List(items) => items.iter().flat_map(|item| self.add(item, shortest)).collect(),
-            Data::Map(entries) => entries.values().flat_map(|item| self.add(item, shortest)).collect(),
-            Data::String(text) => self.add_text(text, shortest),
-            Data::Number(number) => self.add_text(number.as_str(), shortest),
-            _ => Vec::new(),
+        self.add_apart_from(data, shortest, &BTreeSet::new())
+    }
+
+    /// The same, but a string, a line or a JSON field that is in `public` is no part of the secret.
+    pub fn add_apart_from(&mut self, data: &Data, shortest: usize, public: &BTreeSet<&str>) -> Vec<String> {
+        let mut hidden = Vec::new();
+        for text in data.texts() {
+            let lines: Vec<_> = text.split_inclusive('\n').collect();
+            for run in lines.split(|line| public.contains(line.trim())) {
+                hidden.extend(self.add_text(&run.concat(), shortest));
+            }
+            // The engines show a string that holds JSON field by field.
+            if text.len() >= shortest
+                && let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(text)
+            {
+                hidden.extend(self.add_apart_from(&Data::from_json(json), shortest.max(8), public));
+            }
         }
+        hidden
     }
 
     fn add_text(&mut self, secret: &str, shortest: usize) -> Vec<String> {
@@ -54,12 +66,7 @@ impl Mask {
             }
         }
         self.searcher.take();
-        let mut hidden: Vec<_> = lines.into_iter().map(str::to_owned).collect();
-        // The engines show a string that holds JSON field by field.
-        if let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(secret) {
-            hidden.extend(self.add(&Data::from_json(json), shortest.max(8)));
-        }
-        hidden
+        lines.into_iter().map(str::to_owned).collect()
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {

@@ -102,6 +102,17 @@ impl Data {
         }
     }
 
+    /// Every string and number in it.
+    pub fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Self::Map(entries) => entries.values().flat_map(Self::texts).collect(),
+            Self::String(text) => vec![text],
+            Self::Number(number) => vec![number.as_str()],
+            _ => Vec::new(),
+        }
+    }
+
     /// What this is, for messages: "a list", "null".
     pub fn kind(&self) -> &'static str {
         match self {

@@ -7,8 +7,8 @@ use super::environments::Sample;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::words::listed;
 
-/// Sorts as the files do.
-type Identity = (Option<(PathBuf, usize)>, String);
+/// Sorts as the files do, but with the manifest first, since a mistake there may cause the rest.
+type Identity = (Option<(bool, PathBuf, usize)>, String);
 
 #[derive(Default)]
 pub struct Collation(BTreeMap<Identity, (Diagnostic, Vec<String>)>);
@@ -45,7 +45,10 @@ impl Collation {
 }
 
 fn identity(finding: &Diagnostic) -> Identity {
-    let place = finding.labels.first().map(|label| (label.span.file.path.clone(), label.span.range.start));
+    let place = finding.labels.first().map(|label| {
+        let path = &label.span.file.path;
+        (path.extension().is_none_or(|kind| kind != "toml"), path.clone(), label.span.range.start)
+    });
     (place, finding.message.clone())
 }
 

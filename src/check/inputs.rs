@@ -10,7 +10,7 @@ use crate::base::paths::shown;
 use crate::base::value::Data;
 use crate::hcl;
 use crate::inspect::{VarFile, Variable};
-use crate::stack::{Expr, HookPoint, Input, Kind, Layer, LayerId, Origin};
+use crate::stack::{Expr, HookPoint, Input, Kind, Layer, LayerId, Need, Origin};
 
 impl<'a> Checker<'a> {
     pub fn inputs(&mut self, id: LayerId) {
@@ -50,7 +50,7 @@ impl<'a> Checker<'a> {
 
     /// The auto files and var files that could be read, and whether that is all of them.
     fn var_files(&mut self, layer: &Layer) -> (Vec<Arc<VarFile>>, bool) {
-        let named = layer.settings().map(|settings| &settings.var_files[..]);
+        let named = layer.settings_for(&[Need::Plan]).map(|settings| &settings.var_files[..]);
         let mut has_all = named.is_ok() || layer.key_span("var_files").is_none();
         let mut files = layer.root.auto_files.clone();
         // One that is not there is for a hook to write.

@@ -24,7 +24,7 @@ use crate::stack::{LayerId, Options, Stack};
 
 #[derive(Debug, Default)]
 pub struct Checked {
-    /// Each once, in the order of the files.
+    /// Each once, in the order of the files, the manifest's first.
     pub findings: Vec<Diagnostic>,
     /// Names and patterns.
     pub environments: Vec<String>,

@@ -5,6 +5,7 @@ use super::load::Select;
 use super::running::{Ending, Running};
 use super::target::begin_independent;
 use crate::base::diagnostic::Result;
+use crate::event::Status;
 use crate::run::{InitRequest, Purpose};
 
 /// Show what changed outside Terraform, and which layers read outputs that have moved
@@ -64,7 +65,11 @@ pub async fn drift(global: &Global, args: &DriftArgs) -> Result<u8> {
     let drift = async |launch| {
         let (run, order) =
             begin_independent(global, launch, &args.select, &args.inputs, Purpose::Plan).await?;
-        Ok(Ending { reports_changes: true, ..run.drift(&order).await.into() })
+        let layers = run.drift(&order).await;
+        let is_drift = layers.iter().any(|layer| layer.status == Status::Drifted)
+            && layers.iter().all(|layer| layer.status.is_success());
+        let next = is_drift.then(|| format!("{} plan", run.options.invocation));
+        Ok(Ending { layers, reports_changes: true, next })
     };
     args.running.drive(global, "drift", drift).await
 }
@@ -76,7 +81,7 @@ pub async fn init(global: &Global, args: &InitArgs) -> Result<u8> {
         reconfigure: args.reconfigure,
     };
     let init = async |launch| {
-        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Setup).await?;
+        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Init).await?;
         Ok(run.init(&order, request).await.into())
     };
     args.running.drive(global, "init", init).await
@@ -84,7 +89,7 @@ pub async fn init(global: &Global, args: &InitArgs) -> Result<u8> {
 
 pub async fn validate(global: &Global, args: &ValidateArgs) -> Result<u8> {
     let validate = async |launch| {
-        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Setup).await?;
+        let (run, order) = begin_independent(global, launch, &args.select, &[], Purpose::Validate).await?;
         Ok(run.validate(&order).await.into())
     };
     args.running.drive(global, "validate", validate).await

@@ -1,9 +1,10 @@
 //! Flags that every command takes, before or after its name.
 
-use crate::base::words::shell_word;
 use std::path::PathBuf;
 
-use clap::{Args, ColorChoice};
+use clap::{ArgMatches, Args, ColorChoice, Command};
+
+use crate::base::words::shell_word;
 
 #[derive(Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Global options")]
@@ -21,7 +22,7 @@ pub struct Global {
     pub environment: Option<String>,
 
     /// Override one of the manifest's vars
-    #[arg(long = "var", value_name = "NAME=VALUE", global = true)]
+    #[arg(long = "var", value_name = "NAME=VALUE")]
     pub vars: Vec<String>,
 
     /// terraform, tofu, or a path to either
@@ -41,7 +42,21 @@ pub struct Global {
     pub verbose: bool,
 }
 
+const VARS: &str = "vars";
+
 impl Global {
+    /// Gives each subcommand a `--var` of its own. As a global flag, those after the subcommand's
+    /// name would replace those before it.
+    pub fn repeat_var(command: Command) -> Command {
+        let var: Vec<_> = command.get_arguments().filter(|flag| flag.get_id() == VARS).cloned().collect();
+        command.mut_subcommands(|subcommand| subcommand.args(&var))
+    }
+
+    pub fn add_later_vars(&mut self, matches: &ArgMatches) {
+        let later = matches.subcommand().and_then(|(_, matches)| matches.get_many(VARS));
+        self.vars.extend(later.into_iter().flatten().cloned());
+    }
+
     /// `stackctl` with the flags that name this stack, for commands in messages.
     pub fn invocation(&self) -> String {
         let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());

@@ -1,9 +1,11 @@
 //! Help for people who come from Terraform, or by way of make.
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
 use crate::base::diagnostic::{Diagnostic, Error};
 
 /// For arguments that clap has refused.
-pub fn explain(arguments: &[String], command: &clap::Command) -> Option<Diagnostic> {
+pub fn explain(arguments: &[String], command: &clap::Command, refusal: &clap::Error) -> Option<Diagnostic> {
     let own = &arguments[..arguments.iter().position(|word| word == "--").unwrap_or(arguments.len())];
     let subcommand = own.iter().find_map(|word| command.find_subcommand(word))?;
     let flags = || subcommand.get_arguments().chain(command.get_arguments()).filter_map(clap::Arg::get_long);
@@ -11,10 +13,21 @@ pub fn explain(arguments: &[String], command: &clap::Command) -> Option<Diagnost
         let name = word.strip_prefix('-').and_then(|rest| rest.split('=').next()).unwrap_or_default();
         let help = match name {
             _ if flags().any(|long| long == name) => format!("write it with two dashes: `--{name}`"),
+            "env" | "-env" => "choose the environment with `-e NAME`".to_owned(),
             "target" | "replace" => format!("name one layer, and put `-{name}` after `--`"),
             _ => continue,
         };
         return Some(Diagnostic::error(format!("there is no flag `-{name}`")).help(help));
+    }
+    if let ("output", Some(ContextValue::String(extra))) =
+        (subcommand.get_name(), refusal.get(ContextKind::InvalidArg))
+        && refusal.kind() == ErrorKind::UnknownArgument
+        && !extra.starts_with('-')
+    {
+        return Some(
+            Diagnostic::error("`output` takes one name")
+                .help(format!("join the two with a dot: `LAYER.{extra}`")),
+        );
     }
     let lacks_dashes = subcommand.get_name() == "exec" && own.len() == arguments.len();
     lacks_dashes.then(|| {

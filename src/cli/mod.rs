@@ -23,7 +23,7 @@ mod split;
 mod stopper;
 mod target;
 
-use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
+use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::diagnostic::{Context, Result};
 use crate::report;
@@ -71,12 +71,12 @@ enum Command {
 
 /// Runs the command line, and gives the exit code.
 pub fn main() -> u8 {
-    let cli = match Cli::try_parse() {
+    let cli = match parse() {
         Ok(cli) => cli,
         Err(usage) => {
             let arguments: Vec<_> =
                 std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-            match habits::explain(&arguments, &Cli::command()).filter(|_| usage.use_stderr()) {
+            match habits::explain(&arguments, &command_line(), &usage).filter(|_| usage.use_stderr()) {
                 Some(habit) => report::print_diagnostics(&[habit]),
                 None => drop(usage.print()),
             }
@@ -88,6 +88,17 @@ pub fn main() -> u8 {
         report::print_diagnostics(&error.0);
         ERROR
     })
+}
+
+fn command_line() -> clap::Command {
+    Global::repeat_var(Cli::command())
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let matches = command_line().try_get_matches()?;
+    let mut cli = Cli::from_arg_matches(&matches)?;
+    cli.global.add_later_vars(&matches);
+    Ok(cli)
 }
 
 fn start(cli: &Cli) -> Result<u8> {
@@ -129,7 +140,7 @@ async fn dispatch(global: &Global, command: &Command) -> Result<u8> {
         Command::Exec(args) => exec::run(global, args).await,
         Command::Adopt(args) => adopt::run(global, args),
         Command::Split(args) => split::run(global, args).await,
-        Command::Completions(args) => manual::completions(Cli::command(), args),
-        Command::Man(args) => manual::man(Cli::command(), args),
+        Command::Completions(args) => manual::completions(command_line(), args),
+        Command::Man(args) => manual::man(command_line(), args),
     }
 }

@@ -67,7 +67,10 @@ pub async fn run(global: &Global, args: &Args) -> Result<u8> {
         let part = match output {
             Some(name) => named(&run.stack, *id, &outputs, name)?,
             None => Data::Map(
-                outputs.into_iter().map(|(name, value)| (name, visible(&run, value, reveals))).collect(),
+                outputs
+                    .into_iter()
+                    .map(|(name, value)| (name.clone(), visible(&run, *id, &name, value, reveals)))
+                    .collect(),
             ),
         };
         parts.push((run.stack[*id].name.clone(), part));
@@ -114,9 +117,18 @@ fn named(stack: &Stack, id: LayerId, outputs: &Outputs, name: &str) -> Result<Da
     Err(error.into())
 }
 
-fn visible(run: &Run, value: Value, reveals: bool) -> Data {
-    let holds_secret = || run.events.masked(&value.data.to_string()).contains(MASK);
-    if reveals || !(value.sensitive || holds_secret()) { value.data } else { Data::String(MASK.to_owned()) }
+fn visible(run: &Run, id: LayerId, name: &str, value: Value, reveals: bool) -> Data {
+    if reveals || !(value.sensitive || run.events.masked(&value.data.to_string()).contains(MASK)) {
+        return value.data;
+    }
+    if !value.sensitive {
+        let message = format!(
+            "`{}.{name}` is hidden: it is not marked sensitive, but holds a secret",
+            run.stack[id].name
+        );
+        run.warn_all([Diagnostic::warning(message).help("to print it, name it or pass `--show-sensitive`")]);
+    }
+    Data::String(MASK.to_owned())
 }
 
 /// `depth` is how many levels of `whole` are layers and outputs, rather than a value.

@@ -109,7 +109,10 @@ impl Running {
         } else {
             ERROR
         });
-        let is_unfinished = stopper.exit_code().is_some() || ending.layers.iter().any(may_pass_next_time);
+        let has = |status| ending.layers.iter().any(|layer| layer.status == status);
+        let was_declined = has(Status::Applied) && has(Status::Skipped) && !has(Status::Failed);
+        let is_unfinished =
+            was_declined || stopper.exit_code().is_some() || ending.layers.iter().any(may_pass_next_time);
         let next = ending.next.or_else(|| is_unfinished.then(|| same_command(&events)));
         let seconds = began.elapsed().as_secs_f64();
         events.emit(Event::RunFinished(Summary {

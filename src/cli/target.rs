@@ -96,10 +96,10 @@ pub async fn begin(
     purpose: Purpose,
 ) -> Result<Run> {
     let run = launch.start(stack)?;
-    let findings = if purpose == Purpose::Setup {
-        Vec::new()
-    } else {
+    let findings = if purpose.takes_inputs() {
         check::before_run(manifest, &run.stack, &selection.layers)
+    } else {
+        Vec::new()
     };
     let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Diagnostic::is_error);
     run.warn_of_orphans(&mut selection);
@@ -125,7 +125,7 @@ pub async fn begin_independent(
 ) -> Result<(Run, Order)> {
     let (manifest, stack) = load::stack(global, inputs)?;
     let selection = select.resolve(&manifest, &stack)?;
-    let order = Order::independent(&selection.layers, |id| purpose != Purpose::Setup && stack[id].read_only);
+    let order = Order::independent(&selection.layers, |id| purpose.takes_inputs() && stack[id].read_only);
     let run = begin(launch, &manifest, stack, selection, &order, purpose).await?;
     Ok((run, order))
 }

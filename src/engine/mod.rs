@@ -5,6 +5,7 @@ pub mod document;
 mod environment;
 pub mod explain;
 pub mod files;
+mod locate;
 mod message;
 pub mod plan;
 mod program;
@@ -13,6 +14,7 @@ pub mod state;
 mod user;
 
 pub use environment::{inherited_environment, inherited_warnings};
+pub use locate::locate;
 pub use message::{Kind as MessageKind, Message};
 pub use program::Engine;
 pub use session::{Session, flag, workspace_to_select};

@@ -53,8 +53,9 @@ impl Session<'_> {
         init().await
     }
 
-    pub async fn create_workspace(&self, name: &str) -> Result<()> {
-        let mut args = words(&["workspace", "select", "-no-color", "-or-create"], self.variables_if_early());
+    pub async fn ensure_workspace(&self, name: &str, may_create: bool) -> Result<()> {
+        let mut args = words(&["workspace", "select", "-no-color"], self.variables_if_early());
+        args.extend(may_create.then(|| "-or-create".into()));
         args.push(name.into());
         Self { workspace: None, ..self.clone() }.text(args).await.map(drop)
     }

@@ -25,19 +25,25 @@ impl Events {
 
     /// From now on, no event shows `secret`.
     pub fn hide(&self, secret: &Data) {
-        self.hide_from(secret, SHORTEST);
+        let hidden = self.mask.borrow_mut().add(secret, SHORTEST);
+        self.announce(hidden);
     }
 
     pub fn hide_sensitive<'v>(&self, values: impl IntoIterator<Item = &'v Value>) {
         values.into_iter().filter(|value| value.sensitive).for_each(|value| self.hide(&value.data));
     }
 
-    pub fn hide_attributes(&self, secrets: &[Data]) {
-        secrets.iter().for_each(|secret| self.hide_from(secret, SHORTEST_ATTRIBUTE));
+    /// What the same layer gives out in `public` outputs, such as the host beside a password, is left alone.
+    pub fn hide_attributes<'d>(&self, secrets: &[Data], public: impl Iterator<Item = &'d Data>) {
+        let lines = public.flat_map(Data::texts).flat_map(str::lines).map(str::trim);
+        let public = lines.filter(|line| line.len() >= SHORTEST).collect();
+        for secret in secrets {
+            let hidden = self.mask.borrow_mut().add_apart_from(secret, SHORTEST_ATTRIBUTE, &public);
+            self.announce(hidden);
+        }
     }
 
-    fn hide_from(&self, secret: &Data, shortest: usize) {
-        let hidden = self.mask.borrow_mut().add(secret, shortest);
+    fn announce(&self, hidden: Vec<String>) {
         hidden.into_iter().for_each(|text| self.sink.borrow_mut().event(&Event::Secret(text)));
     }
 
@@ -91,7 +97,12 @@ impl Events {
 
     pub fn scrub_result(&self, result: &mut LayerResult) {
         let values = result.inputs.iter_mut().chain(&mut result.outputs);
-        let values = values.flat_map(|change| change.before.iter_mut().chain(&mut change.after));
+        let values = values.flat_map(|change| {
+            let parts = change.parts.iter_mut();
+            let parts =
+                parts.flat_map(|part| part.before.iter_mut().chain(&mut part.after).chain([&mut part.path]));
+            parts.chain(&mut change.before).chain(&mut change.after)
+        });
         let addresses = result.changes.iter_mut().flat_map(|change| {
             let imported = change.importing.iter_mut().flat_map(|importing| &mut importing.id);
             imported.chain(&mut change.previous_address).chain([&mut change.address])

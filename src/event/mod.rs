@@ -4,7 +4,9 @@ mod emitter;
 mod result;
 
 pub use emitter::Events;
-pub use result::{Change, Importing, LayerInfo, LayerResult, Status, Summary, ValueChange};
+pub use result::{Change, Importing, LayerInfo, LayerResult, Status, Summary, ValueChange, ValuePart};
+
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -92,6 +94,7 @@ pub enum Event {
         gate: String,
         saw: String,
         holds: bool,
+        timeout: Duration,
     },
     /// Something for the user about the run as a whole.
     Message {

@@ -108,17 +108,33 @@ impl Change {
 
 /// An input or an output that differs from what is stored. Values are as shown to people:
 /// a sensitive one is `(sensitive value)`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ValueChange {
     /// The variable or output.
     pub name: String,
     /// For an input, the outputs that it is built from, such as `infra.networks`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub from: Vec<String>,
-    /// Absent when there was no value, or it is not on record.
+    /// Absent when there was no value, or none is on record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<String>,
     /// Absent when the value goes away.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+    /// For a list or a map, the elements that differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<ValuePart>,
+}
+
+/// An element, at any depth, of a list or a map that changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ValuePart {
+    /// The way to it from the whole value, such as `[2].name`.
+    pub path: String,
+    /// Absent when it is new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+    /// Absent when it goes away.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
 }

@@ -28,7 +28,7 @@ const QUICK_TRY: Duration = Duration::from_secs(3);
 pub struct Gate {
     probe: Probe,
     label: String,
-    timeout: Duration,
+    pub timeout: Duration,
     interval: Duration,
     successes: u32,
     span: Span,
@@ -146,7 +146,11 @@ impl Gate {
         Diagnostic::error(format!("gate `{label}` did not hold within {timeout}; it last saw: {last}"))
             .code("gate-timeout")
             .at(&self.span, "this gate")
-            .help("apply again to go on waiting, or give the gate a longer `timeout`")
+            .help(if last.contains("UnknownIssuer") {
+                "give the certificate of the server's CA as `ca_cert`"
+            } else {
+                "if the gate is right, apply again to go on waiting, or give it a longer `timeout`"
+            })
     }
 }
 

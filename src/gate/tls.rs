@@ -19,6 +19,7 @@ pub fn configure(mut client: ClientBuilder, spec: &HttpSpec, settings: &Settings
 }
 
 pub fn authorities(expr: &Expr, settings: &Settings) -> Result<Vec<Certificate>> {
+    let settings = &Settings { span: &expr.span, ..*settings };
     let bundle = Certificate::from_pem_bundle(&pem("ca_cert", expr, settings)?).unwrap_or_default();
     if bundle.is_empty() {
         return Err(settings.invalid("ca_cert", "holds no certificate that can be read").into());

@@ -60,19 +60,17 @@ check plan drift:
 apply destroy:
 	exec $(RUN) $@ $(APPROVE) $(ARGS)
 
-NAMED = '$(subst ','\'',$*)'
-PLAN_ONE = exec $(RUN) plan $(NAMED) --with-upstream $(ARGS)
-APPLY_ONE = exec $(RUN) apply $(NAMED) --with-upstream $(APPROVE) $(ARGS)
-DESTROY_ONE = exec $(RUN) destroy $(NAMED) $(APPROVE) $(ARGS)
+named = '$(subst ','\'',$(patsubst $1-%,%,$@))'
+plan_one = exec $(RUN) plan $(call named,plan) --with-upstream $(ARGS)
+apply_one = exec $(RUN) apply $(call named,apply) --with-upstream $(APPROVE) $(ARGS)
+destroy_one = exec $(RUN) destroy $(call named,destroy) $(APPROVE) $(ARGS)
 
-$(addprefix plan-,$(ALL_LAYERS)): plan-%: ; $(PLAN_ONE)
-$(addprefix apply-,$(ALL_LAYERS)): apply-%: ; $(APPLY_ONE)
-$(addprefix destroy-,$(ALL_LAYERS)): destroy-%: ; $(DESTROY_ONE)
-
-# Instances differ by environment, so stackctl is left to judge their names.
-plan-%: .always ; $(PLAN_ONE)
-apply-%: .always ; $(APPLY_ONE)
-destroy-%: .always ; $(DESTROY_ONE)
+# Instances differ by environment, so stackctl is left to judge their keys.
+define layer_rules
+$1-$2: ; $$($1_one)
+$1-$2\:%: .always ; $$($1_one)
+endef
+$(foreach verb,plan apply destroy,$(foreach layer,$(ALL_LAYERS),$(eval $(call layer_rules,$(verb),$(layer)))))
 
 $(SHORT_NAMES): %: apply-%
 

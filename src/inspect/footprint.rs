@@ -178,8 +178,13 @@ fn is_written_by_a_run(path: &Path) -> bool {
     // An encrypted plan looks like any file that `age` wrote, but for the name that those are given.
     let is_secret = path.extension().is_some_and(|extension| extension == "age")
         && !path.file_name().unwrap_or_default().to_string_lossy().contains("plan");
+    // A report is empty until its run ends.
+    let may_be_report = ["json", "md", "html", "xml"]
+        .iter()
+        .any(|kind| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(kind)));
     read && !is_secret
-        && (OPENINGS.iter().any(|mark| start.starts_with(mark))
+        && ((start.is_empty() && may_be_report)
+            || OPENINGS.iter().any(|mark| start.starts_with(mark))
             || TITLES.iter().any(|mark| start.contains(mark)))
 }
 

@@ -13,6 +13,8 @@ pub struct Variable {
     /// `None` where none is written. One that we cannot read is `Any`.
     pub ty: Option<Type>,
     pub required: bool,
+    /// Whether its default is written as a list or a map.
+    pub has_structured_default: bool,
     pub sensitive: bool,
     pub ephemeral: bool,
     pub nullable: bool,
@@ -24,6 +26,9 @@ impl Variable {
             span: item.span(),
             ty: item.value("type").map(|ty| ty.to_type().unwrap_or_default()),
             required: item.value("default").is_none(),
+            has_structured_default: item
+                .value("default")
+                .is_some_and(|default| matches!(default.kind, ExprKind::Tuple(_) | ExprKind::Object(_))),
             sensitive: flag(item, "sensitive").unwrap_or(false),
             ephemeral: flag(item, "ephemeral").unwrap_or(false),
             nullable: flag(item, "nullable").unwrap_or(true),

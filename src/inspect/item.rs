@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use super::providers::{configuration_name, implied_provider};
 use crate::base::diagnostic::Span;
-use crate::hcl::{Attribute, Block, Call, Expr, File, Reference};
+use crate::hcl::{Attribute, Block, Call, Expr, ExprKind, File, Reference};
+
+pub const REMOTE_STATE: &str = "terraform_remote_state";
+/// The data sources that read another root's outputs.
+pub const STATE_READERS: [&str; 2] = [REMOTE_STATE, "tfe_outputs"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -117,9 +121,13 @@ impl Item {
         self.attribute(name).map(|(_, attribute)| &attribute.value)
     }
 
-    /// The attributes in force.
-    pub fn attributes(&self) -> Vec<(&File, &Attribute)> {
-        self.in_force(Part::attributes, |attribute| Some(&attribute.name))
+    /// The attributes that may be in force. The engines pass over an override of `depends_on`, or
+    /// of nested blocks in JSON, by an empty list.
+    fn attributes(&self) -> Vec<(&File, &Attribute)> {
+        self.in_force(Part::attributes, |attribute| match &attribute.value.kind {
+            ExprKind::Tuple(items) if items.is_empty() => None,
+            _ => Some(&attribute.name),
+        })
     }
 
     /// The nested blocks in force: an override replaces all of a kind, but adds to `lifecycle`.
@@ -190,6 +198,10 @@ impl Item {
         }
         let chosen = self.value("provider").and_then(configuration_name);
         Some(chosen.unwrap_or_else(|| implied_provider(self.block().label(0)).to_owned()))
+    }
+
+    pub fn is_remote_state(&self) -> bool {
+        self.kind == Kind::Data && self.block().label(0) == REMOTE_STATE
     }
 
     pub fn is_repeated(&self) -> bool {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::Root;
 use super::item::address_of;
-use super::scope::Evaluator;
+use super::scope::{Evaluator, Instance};
 use crate::base::value::Data;
 use crate::hcl::{self, Call, Expr, ExprKind};
 
@@ -43,9 +43,12 @@ impl Root {
     ) -> BTreeSet<Named> {
         let mut calls = Vec::new();
         for (node, module) in self.tree.read_nodes() {
-            let all = module.items.iter().flat_map(|item| item.calls());
-            let readers = all.filter(|call| FILE_FUNCTIONS.contains(&name(call)) || name(call) == "fileset");
-            calls.extend(readers.map(|call| (node, call)));
+            for item in &module.items {
+                let all = item.calls().into_iter();
+                let readers =
+                    all.filter(|call| FILE_FUNCTIONS.contains(&name(call)) || name(call) == "fileset");
+                calls.extend(readers.map(|call| (node, item, call)));
+            }
         }
         if calls.is_empty() {
             return BTreeSet::new();
@@ -56,22 +59,10 @@ impl Root {
             Evaluator::new(&self.tree, self.values(inputs, var_files), Data::unknown()),
         ];
         let mut named = BTreeSet::new();
-        for (evaluator, (node, call)) in
-            evaluators.iter().flat_map(|evaluator| calls.iter().map(move |call| (evaluator, call)))
-        {
-            let forms = |index: usize| {
-                let argument = call.arguments.get(index);
-                argument
-                    .map(|argument| Speller { evaluator, steps: 0 }.forms(*node, argument))
-                    .unwrap_or_default()
-            };
-            for path in forms(0) {
-                if name(call) == "fileset" {
-                    named.extend(forms(1).iter().filter_map(|glob| matches(&format!("{path}/"), glob)));
-                } else if path.contains(GAP) {
-                    named.extend(matches(&path, ""));
-                } else {
-                    named.insert(Named::File(path));
+        for evaluator in &evaluators {
+            for &(node, item, call) in &calls {
+                for instance in evaluator.instances(node, item) {
+                    named.extend(Speller { evaluator, instance, steps: 0 }.named(node, call));
                 }
             }
         }
@@ -101,10 +92,29 @@ fn matches(path: &str, glob: &str) -> Option<Named> {
 /// Spells out a name as far as it is known.
 struct Speller<'a> {
     evaluator: &'a Evaluator<'a>,
+    instance: Instance,
     steps: usize,
 }
 
 impl Speller<'_> {
+    fn named(mut self, node: usize, call: &Call) -> Vec<Named> {
+        let mut forms = |index: usize| {
+            self.steps = 0;
+            call.arguments.get(index).map(|argument| self.forms(node, argument)).unwrap_or_default()
+        };
+        let mut named = Vec::new();
+        for path in forms(0) {
+            if name(call) == "fileset" {
+                named.extend(forms(1).iter().filter_map(|glob| matches(&format!("{path}/"), glob)));
+            } else if path.contains(GAP) {
+                named.extend(matches(&path, ""));
+            } else {
+                named.push(Named::File(path));
+            }
+        }
+        named
+    }
+
     /// One text for each way that a condition at the top can go.
     fn forms(&mut self, node: usize, expr: &Expr) -> Vec<String> {
         match &expr.unwrapped().kind {
@@ -123,7 +133,7 @@ impl Speller<'_> {
         if self.steps > MOST_STEPS {
             return GAP.to_owned();
         }
-        if let Some(text) = self.evaluator.evaluate(node, expr).to_text() {
+        if let Some(text) = self.evaluator.evaluate_for(node, expr, &self.instance).to_text() {
             return text;
         }
         let definition =
@@ -134,7 +144,11 @@ impl Speller<'_> {
                 _ => None,
             });
         if let Some((node, definition)) = definition {
-            return self.spell(node, definition);
+            // An `each` there would be another item's.
+            let instance = self.instance.take();
+            let text = self.spell(node, definition);
+            self.instance = instance;
+            return text;
         }
         match &expr.unwrapped().kind {
             ExprKind::Template(parts) => parts.iter().map(|part| self.spell(node, part)).collect(),

@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Root;
-use super::item::{Item, Kind};
+use super::item::{Item, Kind, STATE_READERS};
 use super::scope::Evaluator;
 use super::tree::ModuleTree;
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
-
-pub const REMOTE_STATE: &str = "terraform_remote_state";
 
 #[derive(Clone, Debug)]
 pub struct RemoteState {
@@ -37,14 +35,12 @@ pub struct RemoteTarget {
     pub workspace: Data,
 }
 
-const MOST_INSTANCES: u64 = 1_000;
-
 impl RemoteState {
     pub fn all(tree: &ModuleTree) -> Vec<Self> {
         let mut reads = Vec::new();
         for (node, module) in tree.read_nodes() {
             for (item, read) in module.items.iter().enumerate() {
-                if read.kind == Kind::Data && matches!(read.block().label(0), REMOTE_STATE | "tfe_outputs") {
+                if read.kind == Kind::Data && STATE_READERS.contains(&read.block().label(0)) {
                     let address = format!("{}{}", tree.nodes[node].prefix, read.address);
                     reads.push(Self { address, span: read.span(), node, item });
                 }
@@ -79,31 +75,15 @@ impl Root {
         for read in &self.remote_states {
             let Some(module) = &self.tree.nodes[read.node].module else { continue };
             let item = &module.items[read.item];
-            for instance in instances(&evaluator, read.node, item) {
-                let scope = |root: &str, name: &str| match (root, name, &instance) {
-                    ("each", "key", Some((key, _))) | ("count", "index", Some((key, _))) => key.clone(),
-                    ("each", "value", Some((_, value))) => value.clone(),
-                    _ => evaluator.lookup(read.node, root, name),
+            for instance in evaluator.instances(read.node, item) {
+                let setting = |name: &str| {
+                    Some(evaluator.evaluate_for(read.node, item.value(name)?, &instance))
+                        .filter(|data| *data != Data::Null)
                 };
-                let setting =
-                    |name: &str| Some(item.value(name)?.evaluate(&scope)).filter(|data| *data != Data::Null);
                 targets.push(target(read, item, instance.as_ref().map(|(key, _)| key.clone()), &setting));
             }
         }
         targets
-    }
-}
-
-/// Each instance's key and value, or one `None` where there are no keys or they are not known.
-fn instances(evaluator: &Evaluator, node: usize, item: &Item) -> Vec<Option<(Data, Data)>> {
-    match item.value("for_each").or(item.value("count")).map(|expr| evaluator.evaluate(node, expr)) {
-        Some(Data::Map(entries)) => {
-            entries.into_iter().map(|(key, value)| Some((Data::String(key), value))).collect()
-        }
-        Some(Data::Number(count)) if let Some(count @ ..=MOST_INSTANCES) = count.as_u64() => {
-            (0..count).map(|index| Some((Data::Number(index.into()), Data::Null))).collect()
-        }
-        _ => vec![None],
     }
 }
 

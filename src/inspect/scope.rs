@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 
 use super::interface::as_declared;
+use super::item::Item;
 use super::tree::ModuleTree;
 use crate::base::paths::relative;
 use crate::base::value::Data;
@@ -13,6 +14,11 @@ use crate::hcl::{Expr, weight};
 const LONGEST_CHAIN: usize = 24;
 const HEAVIEST_VALUE: usize = 1 << 16;
 const DEEPEST_VALUE: usize = 32;
+
+const MOST_INSTANCES: u64 = 1_000;
+
+/// A key or an index, and a value. `None` where an item has no keys, or they are not known.
+pub(super) type Instance = Option<(Data, Data)>;
 
 pub(super) struct Evaluator<'a> {
     tree: &'a ModuleTree,
@@ -35,6 +41,26 @@ impl<'a> Evaluator<'a> {
 
     pub fn evaluate(&self, node: usize, expr: &Expr) -> Data {
         expr.evaluate(&|root, name| self.lookup(node, root, name))
+    }
+
+    pub fn instances(&self, node: usize, item: &Item) -> Vec<Instance> {
+        match item.value("for_each").or(item.value("count")).map(|expr| self.evaluate(node, expr)) {
+            Some(Data::Map(entries)) => {
+                entries.into_iter().map(|(key, value)| Some((Data::String(key), value))).collect()
+            }
+            Some(Data::Number(count)) if let Some(count @ ..=MOST_INSTANCES) = count.as_u64() => {
+                (0..count).map(|index| Some((Data::Number(index.into()), Data::Null))).collect()
+            }
+            _ => vec![None],
+        }
+    }
+
+    pub fn evaluate_for(&self, node: usize, expr: &Expr, instance: &Instance) -> Data {
+        expr.evaluate(&|root, name| match (root, name, instance) {
+            ("each", "key", Some((key, _))) | ("count", "index", Some((key, _))) => key.clone(),
+            ("each", "value", Some((_, value))) => value.clone(),
+            _ => self.lookup(node, root, name),
+        })
     }
 
     pub fn lookup(&self, node: usize, root: &str, name: &str) -> Data {

@@ -75,9 +75,9 @@ const NAMES_FILES: &[(&str, &str)] = &[
     ("app/prod.sh", ""),
     ("app/one.tpl", ""),
     ("app/two.tpl", ""),
-    ("app/policies/a.json", ""),
+    ("app/policies/a.json", "{}"),
     ("app/policies/notes.md", ""),
-    ("app/site/deep/index.html", ""),
+    ("app/site/deep/index.html", "<p>"),
     ("app/site/logo.png", ""),
     ("app/terraform.tfstate", ""),
 ];
@@ -124,6 +124,7 @@ fn watch_takes_nothing_that_a_run_writes_and_no_nested_root() {
         ("app/plan.age", "age-encryption.org/v1"),
         ("app/out.json", "{\n  \"format\": 1,\n  \"command\": \"plan\""),
         ("app/out.md", "### stackctl plan"),
+        ("app/under-way.xml", ""),
     ]);
     for pattern in ["app/**", "app", "./app/", "**/*"] {
         let files = checkout.source(&[pattern]).files;

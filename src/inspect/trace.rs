@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::item::{Item, Kind, address_of};
-use super::remote::REMOTE_STATE;
 use super::tree::ModuleTree;
 use crate::base::diagnostic::Span;
 use crate::hcl::{ExprKind, File, Reference};
@@ -143,8 +142,8 @@ impl<'a> Trace<'a> {
         else {
             return;
         };
-        let has_parts = matches!(item.kind, Kind::Variable | Kind::Local | Kind::Module)
-            || item.block().label(0) == REMOTE_STATE;
+        let has_parts =
+            matches!(item.kind, Kind::Variable | Kind::Local | Kind::Module) || item.is_remote_state();
         let steps = reference.steps[used..].iter().map(|step| step.name()).chain(then.iter().copied());
         let path = steps.skip(item.is_repeated().into()).take(if has_parts { LONGEST_PATH } else { 0 });
         self.need(node, item, path.collect(), Some(file.span(&reference.range)));

@@ -20,7 +20,7 @@ pub const VERSION: u32 = 1;
 /// Fails when nothing can be made of the file; lesser mistakes go to `found`.
 pub fn read(file: &Arc<SourceFile>, record: &'static Record, found: &mut Vec<Diagnostic>) -> Result<Table> {
     let document = syntax::parse(file)?;
-    let mut reader = Reader { file, path: Vec::new(), depth: 0, found };
+    let mut reader = Reader { file, path: Vec::new(), depth: 0, is_item: false, found };
     reader.check_version(&document)?;
     Ok(reader.record(&document, record))
 }
@@ -30,6 +30,8 @@ struct Reader<'a> {
     /// The keys that lead to the value in hand.
     path: Vec<&'a str>,
     depth: usize,
+    /// Whether the value in hand is in a list, and so has no key of its own.
+    is_item: bool,
     found: &'a mut Vec<Diagnostic>,
 }
 
@@ -77,6 +79,7 @@ impl<'a> Reader<'a> {
         shape: Shape,
     ) -> Entry {
         self.path.push(key.get_ref().as_ref());
+        self.is_item = false;
         let entry = Entry {
             key: self.span(key.span()),
             value: Arc::new(self.node(value, shape)),
@@ -142,7 +145,15 @@ impl<'a> Reader<'a> {
             }
             (DeValue::Array(items), _) => {
                 let item = if let Shape::List(item) = shape { *item } else { Shape::Any };
-                Content::List(items.iter().map(|value| self.node(value, item)).collect())
+                Content::List(
+                    items
+                        .iter()
+                        .map(|value| {
+                            self.is_item = true;
+                            self.node(value, item)
+                        })
+                        .collect(),
+                )
             }
             (DeValue::String(text), _) => self.string(text, shape, span),
             (DeValue::Boolean(value), _) => Content::Scalar(Data::Bool(*value)),
@@ -210,8 +221,7 @@ impl<'a> Reader<'a> {
 
     fn wrong_kind(&self, value: &DeValue, wanted: Shape, span: &Span) -> Diagnostic {
         let name = self.path.last().copied().unwrap_or_default();
-        let subject =
-            if self.depth > self.path.len() { format!("an item of `{name}`") } else { format!("`{name}`") };
+        let subject = if self.is_item { format!("an item of `{name}`") } else { format!("`{name}`") };
         let found = match value {
             DeValue::String(_) => "a string",
             DeValue::Integer(_) | DeValue::Float(_) => "a number",
@@ -349,8 +359,11 @@ fn unknown_key(name: &str, span: &Span, record: &Record) -> Diagnostic {
         return error.help(format!("`{name}` belongs at the top level of the main manifest"));
     }
     let error = error.suggest(name, names());
-    match error.help {
-        Some(_) => error,
-        None => error.help(format!("the keys here are {}", names().collect::<Vec<_>>().join(", "))),
+    if error.help.is_some() {
+        return error;
     }
+    let table = ["inputs", "vars"].into_iter().find(|table| record.key(table).is_some());
+    let or_value =
+        table.map(|table| format!("; a value of your own is `{table}.{name}`")).unwrap_or_default();
+    error.help(format!("the keys here are {}{or_value}", names().collect::<Vec<_>>().join(", ")))
 }

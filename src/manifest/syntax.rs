@@ -106,9 +106,21 @@ fn explain(file: &Arc<SourceFile>, error: &toml::de::Error) -> Diagnostic {
             .help("save it with LF or CRLF line ends")
     } else if message.contains("escape") || message.contains("unicode") || near.trim_end().ends_with("\\\"") {
         found("a backslash in double quotes starts an escape").at(&span, message).help(BACKSLASH_HELP)
+    } else if let Some(value) = bare_reference(line) {
+        found(&format!("not valid TOML: {message}"))
+            .at(&span, "")
+            .help(format!("a reference is written in a string: `\"${{{value}}}\"`"))
     } else {
         found(&format!("not valid TOML: {message}")).at(&span, "")
     }
+}
+
+/// The `var.port` of `port = var.port`.
+fn bare_reference(line: &str) -> Option<&str> {
+    let value = line.split_once('=')?.1.trim();
+    let is_dotted =
+        value.contains('.') && value.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    (is_dotted && value.starts_with(|c: char| c.is_ascii_lowercase())).then_some(value)
 }
 
 pub const DEEPEST: usize = 64;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Pending;
 use crate::base::value::Data;
-use crate::inspect::{Follow, Item, Kind, ModuleTree, Need, REMOTE_STATE, Root, Trace};
+use crate::inspect::{Follow, Item, Kind, ModuleTree, Need, Root, Trace};
 
 /// A part of a root's variable, or of a read of a state, that reaches a provider.
 struct Origin {
@@ -120,7 +120,7 @@ fn target(tree: &ModuleTree, node: usize, item: &Item) -> Option<String> {
 fn origin(tree: &ModuleTree, Need { node, item, .. }: &Need) -> Option<String> {
     let comes_in = match item.kind {
         Kind::Variable => *node == 0,
-        kind => kind == Kind::Data && item.block().label(0) == REMOTE_STATE,
+        _ => item.is_remote_state(),
     };
     comes_in.then(|| format!("{}{}", tree.nodes[*node].prefix, item.address))
 }

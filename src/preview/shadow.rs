@@ -85,7 +85,7 @@ impl Shadow {
         let variables: Vec<_> =
             module.of(Kind::Variable).filter(|item| is_root && self.supplied.contains(item.name())).collect();
         let planned = |read: &Item| pending.remote_states.get(&format!("{}{}", node.prefix, read.address));
-        let reads = module.of(Kind::Data).filter(|read| read.block().label(0) == REMOTE_STATE);
+        let reads = module.items.iter().filter(|item| item.is_remote_state());
         let reads: Vec<_> = reads.filter_map(|read| Some((read, planned(read)?))).collect();
         let rewrite = Rewrite {
             root: &root.dir,

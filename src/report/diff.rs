@@ -1,10 +1,8 @@
 //! A layer's plan as lines that any format can colour: its inputs, then the engine's own rendering.
 
 use super::tally::{self, Kind};
-use super::text::{clean, one_line, shorten};
+use super::text::{clean, one_line};
 use crate::event::{LayerResult, Status, ValueChange};
-
-const LONGEST_VALUE: usize = 1_000;
 
 /// Paragraphs that the engine adds to every plan. The stack's plan says these things once.
 const BOILERPLATE: [&str; 7] = [
@@ -58,16 +56,23 @@ pub fn lines(layer: &LayerResult) -> Vec<Line> {
 
 fn values(heading: &str, changes: &[ValueChange]) -> String {
     let mut text = heading.to_owned();
-    for ValueChange { name, from, before, after } in changes {
-        let [before, after] = [before, after].map(|value| value.as_ref().map(|v| shorten(v, LONGEST_VALUE)));
-        let change = match (before, after) {
-            (Some(before), Some(after)) => format!("~ {name} = {before} -> {after}"),
-            (None, Some(after)) => format!("+ {name} = {after}"),
-            (Some(before), None) => format!("- {name} = {before} -> null"),
-            (None, None) => format!("- {name}"),
-        };
+    for ValueChange { name, from, before, after, parts } in changes {
         let source = if from.is_empty() { String::new() } else { format!(" # from {}", from.join(", ")) };
-        text += &format!("\n  {}", one_line(&(change + &source)));
+        let mut push = |name: &str, before: &Option<String>, after: &Option<String>| {
+            let change = match (before, after) {
+                (Some(before), Some(after)) => format!("~ {name} = {before} -> {after}"),
+                (None, Some(after)) => format!("+ {name} = {after}"),
+                (Some(before), None) => format!("- {name} = {before} -> null"),
+                (None, None) => format!("- {name}"),
+            };
+            text += &format!("\n  {}", one_line(&(change + &source)));
+        };
+        if parts.is_empty() {
+            push(name, before, after);
+        }
+        for part in parts {
+            push(&format!("{name}{}", part.path), &part.before, &part.after);
+        }
     }
     text
 }

@@ -131,13 +131,16 @@ fn table(layers: &[LayerResult], width: Option<usize>) -> String {
     let names = name_width(layers.iter().map(|layer| layer.name.as_str()).chain(["Layer"]));
     let statuses = layers.iter().map(|layer| layer.status.name().len()).fold("Status".len(), usize::max);
     let times = layers.iter().map(|layer| duration(layer.seconds).len()).fold("Time".len(), usize::max);
-    let header = format!("{:names$}  {:statuses$}  {:>times$}  Changes", "Layer", "Status", "Time");
+    // A saved plan keeps no times.
+    let is_timed = layers.iter().any(|layer| layer.seconds > 0.0);
+    let time = |text: &str| if is_timed { format!("{text:>times$}  ") } else { String::new() };
+    let header = format!("{:names$}  {:statuses$}  {}Changes", "Layer", "Status", time("Time"));
     let mut text = paint(BOLD, header) + "\n";
     for layer in layers {
         let name = left(&one_line(&layer.name), names);
         let status = paint(style::of_status(layer.status), format!("{:statuses$}", layer.status.name()));
         let changes = counts(&tally::of_layer(layer));
-        let row = format!("{name}  {status}  {:>times$}  {changes}", duration(layer.seconds));
+        let row = format!("{name}  {status}  {}{changes}", time(&duration(layer.seconds)));
         let remark =
             remark(layer).map(|remark| if changes.is_empty() { remark } else { format!(" ({remark})") });
         let room = width.map_or(usize::MAX, |width| width.saturating_sub(measure_text_width(&row)));

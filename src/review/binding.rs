@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::digest::digest;
 use crate::base::types::Type;
 use crate::base::value::{Data, Value};
 use crate::engine::state::State;
@@ -42,6 +43,9 @@ pub struct Binding {
 struct KnownPart {
     path: Vec<String>,
     digest: String,
+    /// For a string of which only the start was known, the length of that in bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    prefix: Option<usize>,
 }
 
 impl Binding {
@@ -89,6 +93,9 @@ impl Binding {
                 .get(name)
                 .is_some_and(|parts| parts.iter().any(|part| part.contradicts(&value.data)))
             {
+                // The setting that gives it would be the same news again.
+                let setting = name.replace("its input `", "its setting `inputs.") + " has changed";
+                found.retain(|difference| *difference != setting);
                 found.push(format!("{name} has changed"));
             }
         }
@@ -123,13 +130,26 @@ impl KnownPart {
             let Some(next) = next else { return true };
             part = next;
         }
-        part.digest().is_some_and(|digest| digest != self.digest)
+        let Some(length) = self.prefix else {
+            return part.digest().is_some_and(|digest| digest != self.digest);
+        };
+        let differs = |text: &str| text.as_bytes().get(..length).map(|start| digest(start) != self.digest);
+        match part {
+            Data::Unknown(unknown) => differs(&unknown.prefix).unwrap_or(false),
+            known => known.to_text().and_then(|text| differs(&text)).unwrap_or(true),
+        }
     }
 }
 
 fn collect_known(data: &Data, ty: &Type, path: &mut Vec<String>, parts: &mut Vec<KnownPart>) {
     if let Some(digest) = data.digest() {
-        return parts.push(KnownPart { path: path.clone(), digest });
+        return parts.push(KnownPart { path: path.clone(), digest, prefix: None });
+    }
+    if let Data::Unknown(unknown) = data
+        && !unknown.prefix.is_empty()
+    {
+        let prefix = Some(unknown.prefix.len());
+        return parts.push(KnownPart { path: path.clone(), digest: digest(&unknown.prefix), prefix });
     }
     let children: Vec<_> = match data {
         Data::Map(entries) => entries.iter().map(|(key, item)| (key.clone(), item, ty.at_key(key))).collect(),

@@ -1,7 +1,7 @@
 //! What the layers of one run share.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -61,6 +61,8 @@ pub struct Memory {
     /// Held with the layer's lock, so that this run's own tasks queue without polling.
     pub busy: Mutex<()>,
     pub stored: RefCell<Option<Rc<Stored>>>,
+    /// Outputs that the state lacks, and that a plan has shown not to be null.
+    pub not_applied: RefCell<BTreeSet<String>>,
     /// Set while planning, for a layer whose outputs will change.
     pub forecast: RefCell<Option<Forecast>>,
     /// An upstream that has pending changes or, in an apply, has been changed.
@@ -78,6 +80,8 @@ pub struct Stored {
     pub state: State,
     /// The state's outputs, and those that are absent from it because they are null.
     pub outputs: Outputs,
+    /// Those of the nulls that may only be new.
+    pub likely_nulls: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -180,7 +184,7 @@ impl Run {
     }
 
     pub(super) async fn engine(&self, id: LayerId) -> Result<Rc<Engine>> {
-        let choice = self.stack[id].settings()?.engine.as_ref();
+        let choice = self.stack[id].settings_for(&[])?.engine.as_ref();
         let name = choice.map(|choice| choice.value.clone());
         let mut engines = self.engines.lock().await;
         if let Some(engine) = engines.get(&name) {

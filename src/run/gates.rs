@@ -9,11 +9,12 @@ use super::values::View;
 use crate::base::diagnostic::{Error, Result};
 use crate::event::{Event, Step};
 use crate::gate::Gate;
-use crate::stack::{LayerId, ProbeSpec};
+use crate::stack::{LayerId, Need, ProbeSpec};
 
 impl Run {
     async fn gates(&self, id: LayerId) -> Result<Vec<Gate>> {
         let layer = &self.stack[id];
+        layer.settings_for(&[Need::Gates])?;
         let _slot = self.slots.take(Priority { in_turn: true, remaining_path: usize::MAX }).await;
         let references: Vec<_> = layer.gates.iter().flat_map(|gate| gate.references()).collect();
         if references.iter().any(|to| to.layer == id) {
@@ -42,7 +43,8 @@ impl Run {
             let (label, mut last) = (gate.label(), None);
             self.events.step(&layer.name, Step::Gate, Some(label.clone()));
             let tell = |saw: String, holds| {
-                self.events.emit(Event::Gate { layer: layer.name.clone(), gate: label.clone(), saw, holds });
+                let (layer, timeout) = (layer.name.clone(), gate.timeout);
+                self.events.emit(Event::Gate { layer, gate: label.clone(), saw, holds, timeout });
             };
             let on_try = |saw: &str, holds: bool| {
                 if !holds {

@@ -5,7 +5,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::paths::{relative, shown};
 use crate::engine::Engine;
 use crate::engine::state::State;
-use crate::stack::LayerId;
+use crate::stack::{LayerId, Need};
 use crate::store::StateNote;
 
 impl Run {
@@ -36,7 +36,7 @@ impl Run {
     }
 
     pub(super) fn state_note(&self, id: LayerId) -> Result<StateNote> {
-        let settings = self.stack[id].settings()?;
+        let settings = self.stack[id].settings_for(&[Need::State])?;
         let file = settings.location.local_file.as_ref().map(|file| relative(file, &self.stack.dir));
         Ok(StateNote {
             identity: settings.location.identity.clone(),
@@ -53,7 +53,7 @@ impl Run {
 
     /// Where this checkout last saw the layer's resources, if the layer now names another place.
     pub(super) fn former_state(&self, id: LayerId) -> Result<Option<StateNote>> {
-        let identity = &self.stack[id].settings()?.location.identity;
+        let identity = &self.stack[id].settings_for(&[Need::State])?.location.identity;
         let noted = self.dir(id).note()?.and_then(|note| note.state);
         Ok(noted.filter(|noted| noted.identity != *identity && self.is_alive(noted)))
     }
@@ -65,7 +65,7 @@ impl Run {
             .code("state-moved")
             .at(&layer.span, "")
             .note(format!("its resources are in the state at {}", former.identity))
-            .note(format!("it now names {}", layer.settings()?.location.identity))
+            .note(format!("it now names {}", layer.settings_for(&[Need::State])?.location.identity))
             .help(format!(
                 "put the settings back, move the state with `{init} --migrate-state`, or leave it behind with `{init} --reconfigure`"
             ))

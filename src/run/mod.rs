@@ -8,6 +8,7 @@ mod early;
 mod gates;
 mod layer;
 mod location;
+mod nulls;
 mod order;
 mod orphans;
 mod preflight;

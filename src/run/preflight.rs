@@ -1,6 +1,6 @@
 //! What is checked before any layer is touched, so that mistakes surface before anything changes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use futures_util::future::join_all;
 
@@ -12,15 +12,32 @@ use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::engine::{inherited_environment, inherited_warnings, user_command};
 use crate::event::{Event, LayerInfo};
 use crate::gate::Gate;
-use crate::stack::{HookPoint, LayerId};
+use crate::stack::{CommandSpec, Expr, GateSpec, HookPoint, LayerId, Need};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// Needs no inputs, and may meet a state that has moved.
-    Setup,
+    Validate,
+    /// May meet a state that has moved.
+    Init,
     Plan,
     Apply,
     Destroy,
+}
+
+impl Purpose {
+    pub fn takes_inputs(self) -> bool {
+        !matches!(self, Self::Validate | Self::Init)
+    }
+
+    fn needs(self) -> &'static [Need] {
+        match self {
+            Self::Validate => &[],
+            Self::Init => &[Need::State],
+            Self::Plan => &[Need::State, Need::Plan],
+            Self::Destroy => &[Need::State, Need::Plan, Need::Apply],
+            Self::Apply => &Need::ALL,
+        }
+    }
 }
 
 impl Run {
@@ -31,17 +48,17 @@ impl Run {
     /// Refuses what can be seen to fail, then announces the run.
     pub async fn begin(&self, order: &Order, purpose: Purpose) -> Result<()> {
         self.warn_all(inherited_warnings());
-        let mut needed: BTreeSet<_> = order.acting().collect();
-        if purpose != Purpose::Setup {
-            let read = order.acting().flat_map(|id| self.stack[id].references()).map(|to| to.layer);
-            needed.extend(read.collect::<Vec<_>>());
+        let mut needed = BTreeMap::new();
+        if purpose.takes_inputs() {
+            let read = order.acting().flat_map(|id| self.stack[id].references());
+            needed.extend(read.map(|to| (to.layer, &[Need::State][..])));
         }
+        needed.extend(order.acting().map(|id| (id, purpose.needs())));
         let mut errors = Vec::new();
-        for &id in &needed {
-            let checked = self.stack[id].settings().and_then(|_| match purpose {
-                Purpose::Setup => Ok(()),
-                _ => self.check_location(id),
-            });
+        for (id, needs) in needed {
+            let checked = self.stack[id].settings_for(needs);
+            let checked =
+                checked.and_then(|_| if purpose.takes_inputs() { self.check_location(id) } else { Ok(()) });
             errors.extend(checked.err().into_iter().flat_map(|error| error.0));
         }
         // A layer that is going may be empty, and then needs nothing.
@@ -67,7 +84,7 @@ impl Run {
         }
         let (stack, environment) = (self.stack.name.clone(), self.stack.environment.clone());
         self.events.emit(Event::RunStarted { command: self.options.command, stack, environment, layers });
-        Ok(())
+        if builds { self.confirm_nulls(order).await } else { Ok(()) }
     }
 
     /// The faults in the templates that this run will evaluate, such as an unset `${env.X}`.
@@ -158,9 +175,16 @@ impl Run {
                     errors.extend(self.input(id, name, View::Stored).await.err());
                 }
             }
-            let in_env =
-                layer.env.values().flat_map(|expr| expr.references()).filter(|to| is_only_read(to.layer));
-            errors.extend(self.referenced(id, in_env.collect(), View::Stored).await.err());
+            let hooks = layer
+                .hooks
+                .iter()
+                .filter(|(point, _)| may_run(**point, true))
+                .flat_map(|(_, commands)| commands);
+            let others = (layer.env.values().flat_map(Expr::references))
+                .chain(hooks.chain(&layer.env_command).flat_map(CommandSpec::references))
+                .chain(layer.gates.iter().flat_map(GateSpec::references));
+            let others = others.filter(|to| is_only_read(to.layer)).collect();
+            errors.extend(self.referenced(id, others, View::Stored).await.err());
             // A state that cannot be read yet may be cured by a layer of this run.
             Error::unless_empty(
                 errors.into_iter().filter(is_missing_output).flat_map(|error| error.0).collect(),

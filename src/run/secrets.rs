@@ -14,7 +14,7 @@ impl Run {
 }
 
 fn hide_settings(events: &Events, layer: &Layer) {
-    let Ok(settings) = layer.settings() else { return };
+    let Ok(settings) = layer.settings_for(&[]) else { return };
     for (name, data) in layer.root.backend.iter().flat_map(|backend| &backend.settings) {
         hide_if_secret(events, name, data);
     }

@@ -6,6 +6,7 @@ use super::order::Slot;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::words::shortened;
 use crate::engine::explain::full_text;
+use crate::engine::locate;
 use crate::event::{LayerResult, Level, Status, Step};
 use crate::stack::{HookPoint, LayerId};
 
@@ -113,6 +114,7 @@ impl<'r> Turn<'r> {
                 self.result.status = Status::Failed;
                 self.result.reason = Some(error.to_string());
                 self.result.errors = error.0;
+                self.result.errors.iter_mut().for_each(|found| locate(found, &run.stack[self.id].dir));
                 if has_hooks && let Err(failed) = self.on_failure().await {
                     self.result.errors.extend(failed.0);
                 }

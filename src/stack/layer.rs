@@ -51,10 +51,26 @@ pub struct Layer {
     pub(super) filled: Expr,
     /// As far as they could be read.
     pub(super) settings: Settings,
-    /// Why `settings` are not all there.
-    pub(super) unsettled: Option<Error>,
+    /// Why settings are missing: those that only one `Need` has, or with `None`, those that all have.
+    pub(super) unsettled: Vec<(Option<Need>, Error)>,
     /// Whether all that places the state is there.
     pub(super) placed: bool,
+}
+
+/// Settings that only some work needs, so that an unset `${env.X}` in them stops no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// `backend`, `backend_files` and `workspace`.
+    State,
+    /// `var_files`, `watch`, `protect` and `args.plan`.
+    Plan,
+    /// `args.apply`.
+    Apply,
+    Gates,
+}
+
+impl Need {
+    pub const ALL: [Self; 4] = [Self::State, Self::Plan, Self::Apply, Self::Gates];
 }
 
 #[derive(Clone, Debug)]
@@ -183,7 +199,14 @@ impl Layer {
     /// Fails on an unset `${env.X}` or a missing folder or file, which matter only to a run that
     /// needs this layer.
     pub fn settings(&self) -> Result<&Settings> {
-        self.unsettled.clone().map_or(Ok(&self.settings), Err)
+        self.settings_for(&Need::ALL)
+    }
+
+    /// The same, but what only other needs have may be missing from the result.
+    pub fn settings_for(&self, needs: &[Need]) -> Result<&Settings> {
+        let errors = self.unsettled.iter().filter(|(need, _)| need.is_none_or(|need| needs.contains(&need)));
+        let errors: Vec<_> = errors.map(|(_, error)| error.0.clone()).collect();
+        if errors.is_empty() { Ok(&self.settings) } else { Err(Error(errors.concat())) }
     }
 
     /// Known even when some unrelated setting is not.
@@ -193,7 +216,7 @@ impl Layer {
 
     /// The errors about a folder or file that is not there.
     pub fn missing(&self) -> impl Iterator<Item = &Diagnostic> {
-        let errors = self.unsettled.iter().flat_map(|error| &error.0);
+        let errors = self.unsettled.iter().flat_map(|(_, error)| &error.0);
         errors.filter(|error| matches!(error.code, Some("missing-folder" | "missing-file")))
     }
 

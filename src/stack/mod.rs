@@ -26,7 +26,7 @@ pub use command::{CommandSpec, GateSpec, HttpSpec, ProbeSpec, Program};
 pub use explain::{Explainer, Setting};
 pub use expr::{BeforeRun, Expr, Kind, OutputRef, Scope};
 pub use flags::{forbidden_flag, reserved_variable};
-pub use layer::{HookPoint, Input, Layer, Origin, Settings, Wiring, how_to_retire};
+pub use layer::{HookPoint, Input, Layer, Need, Origin, Settings, Wiring, how_to_retire};
 pub use location::{Location, Place, UNKNOWN as UNKNOWN_PART};
 pub use select::{Filter, Selection};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::expr::{BeforeRun, Expr, Scope};
-use super::layer::Layer;
+use super::layer::{Layer, Need};
 use super::location::{Location, Place};
 use super::{LayerId, Stack};
 use crate::base::diagnostic::Span;
@@ -38,7 +38,7 @@ impl Stack {
         if layer.root.remote_states.is_empty() {
             return Vec::new();
         }
-        let (var_files, workspace) = match layer.settings() {
+        let (var_files, workspace) = match layer.settings_for(&[Need::State, Need::Plan]) {
             Ok(settings) => (settings.var_files.as_slice(), Data::String(settings.workspace.clone())),
             Err(_) => (&[][..], Data::unknown()),
         };

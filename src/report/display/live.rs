@@ -113,14 +113,23 @@ impl Live {
                 board.describe(layer, &format!("{done}/{total} {resource}"));
             }
             // What it saw comes first, since the end of the line may be cut.
-            Event::Gate { layer, gate, saw, .. } => board.describe(layer, &format!("{saw} ({gate})")),
+            Event::Gate { layer, gate, saw, timeout, .. } => {
+                board
+                    .describe(layer, &format!("of {}  {saw} ({gate})", humantime::format_duration(*timeout)));
+            }
             Event::Idle { layer } => board.rows.retain(|row| row.layer != *layer),
             Event::LayerPlanned(layer) | Event::LayerFinished(layer) => {
                 board.rows.retain(|row| row.layer != layer.name);
                 board.done.insert(layer.name.clone(), matches!(event, Event::LayerFinished(_)));
             }
-            Event::Answered { .. } => board.done.retain(|_, finished| *finished),
             _ => {}
+        }
+        // The review is over. With nothing to approve, no question says so.
+        if matches!(
+            event,
+            Event::Answered { .. } | Event::LayerFinished(_) | Event::Step { step: Step::Gate, .. }
+        ) {
+            board.done.retain(|_, finished| *finished);
         }
     }
 }

@@ -94,7 +94,7 @@ impl Display {
                     None => gutter.output(layer, *level, text),
                 });
             }
-            Event::Gate { layer, gate, saw, holds } => {
+            Event::Gate { layer, gate, saw, holds, .. } => {
                 let (level, word) = if *holds { (Level::Info, "Ready") } else { (passing, "Waiting") };
                 self.say(level, || {
                     gutter.line(GREEN, word, &subject(layer, Some(&format!("{gate}: {saw}"))))

@@ -90,7 +90,7 @@ pub fn line(event: &Event, elapsed: f64) -> Result<String> {
             Body::Progress { layer, resource, done: *done, total: *total }
         }
         Event::Line { layer, level, text } => Body::Line { layer, level: *level, text },
-        Event::Gate { layer, gate, saw, holds } => Body::Gate { layer, gate, saw, holds: *holds },
+        Event::Gate { layer, gate, saw, holds, .. } => Body::Gate { layer, gate, saw, holds: *holds },
         Event::Message { text } => Body::Message { text },
         Event::Warning(warning) => Body::Warning { diagnostic: diagnostic_json(warning) },
         Event::LayerPlanned(layer) => Body::LayerPlanned { layer: &layer.name, result: Layer::new(layer) },

@@ -60,11 +60,7 @@ impl Run {
             .await?;
             if destroys || !turn.result.status.is_success() { Ok(()) } else { turn.await_gates().await }
         });
-        let mut results: Vec<_> = results.await.into_values().collect();
-        if destroy {
-            results.reverse();
-        }
-        results
+        super::plan::in_run_order(results.await, destroy)
     }
 
     /// Plans the whole stack, asks once, and applies what was shown.

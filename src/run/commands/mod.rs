@@ -4,6 +4,7 @@ mod apply;
 mod drift;
 mod exec;
 mod init;
+mod parts;
 mod plan;
 mod preview;
 mod reviewed;

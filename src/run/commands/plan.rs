@@ -26,7 +26,7 @@ type Kept = (Binding, Option<Planned>);
 impl Run {
     /// Plans the layers only to show them.
     pub async fn plan(&self, order: &Order, destroy: bool) -> Vec<LayerResult> {
-        self.plan_pass(order, destroy, Some(Event::LayerFinished), None).await.into_values().collect()
+        in_run_order(self.plan_pass(order, destroy, Some(Event::LayerFinished), None).await, destroy)
     }
 
     /// Plans the layers so that the result can be applied. There is no review if any layer fails.
@@ -41,7 +41,7 @@ impl Run {
         let results = self.plan_pass(order, destroy, announce, Some(&kept)).await;
         self.is_reviewing.set(false);
         if !results.values().all(|result| result.status.is_success()) {
-            return Ok((results.into_values().collect(), None));
+            return Ok((in_run_order(results, destroy), None));
         }
         let mut layers = Vec::new();
         for (id, result) in &results {
@@ -62,6 +62,9 @@ impl Run {
             }
             layers.push(reviewed);
         }
+        if destroy {
+            layers.reverse();
+        }
         let review = Review {
             id: digest(format!("{:?} {}", std::time::SystemTime::now(), std::process::id())),
             options: self.stack.options.clone(),
@@ -70,7 +73,7 @@ impl Run {
             destroy,
             layers,
         };
-        Ok((results.into_values().collect(), Some(review)))
+        Ok((in_run_order(results, destroy), Some(review)))
     }
 
     async fn plan_pass(
@@ -176,4 +179,8 @@ impl Run {
         let stored = self.memory(open.id).stored.borrow().clone();
         Ok(Binding::new(facts, stored.as_ref().map_or(&State::default(), |stored| &stored.state)))
     }
+}
+
+pub(super) fn in_run_order(results: BTreeMap<LayerId, LayerResult>, destroy: bool) -> Vec<LayerResult> {
+    if destroy { results.into_values().rev().collect() } else { results.into_values().collect() }
 }

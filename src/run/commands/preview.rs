@@ -21,7 +21,10 @@ impl Run {
         let unsettled = self.memory(open.id).unsettled_by.get().map(|upstream| &self.stack[upstream].name);
         let reason = match (self.try_preview(open, early).await, unsettled) {
             (Ok(Outcome::Deferred(reason)), _) => reason,
-            (Err(error), _) if is_missing_output(&error) => error.to_string(),
+            (Err(error), _) if is_missing_output(&error) => {
+                let help = error.0.first().and_then(|found| found.help.as_ref());
+                format!("{error}{}", help.map(|help| format!("; {help}")).unwrap_or_default())
+            }
             (Err(error), Some(upstream)) if may_be_cured(&error) && !open.stop.borrow().requested() => {
                 error.0.iter().for_each(|found| open.say(Level::Detail, &explain::full_text(found)));
                 format!("until {upstream} is applied, the engine says: {}", in_one_line(&error))

@@ -110,7 +110,7 @@ impl Run {
             && open.stored().await?.state.mark == binding.state)
     }
 
-    /// Applies the engine's saved plan, or nothing for an unchanged layer. False if the engine wants a new one.
+    /// Applies the engine's saved plan, or nothing for an unchanged layer. False if a new plan is needed.
     async fn apply_exactly(
         &self,
         open: &OpenLayer<'_>,
@@ -122,10 +122,17 @@ impl Run {
         let Some(saved) = &reviewed.saved else { return open.confirm(values).await.map(|()| true) };
         let mut planned =
             open.restore(values.clone(), saved, &reviewed.plan, reviewed.status == Status::Planned).await?;
+        if open.has_fetched_variable.get() {
+            return Ok(false);
+        }
         planned.diff.clone_from(&reviewed.diff);
 
+        let noted = open.dir.note()?.unwrap_or_default();
         match self.carry_out_part(open, turn, part, &planned).await {
             Err(error) if explain::refuses_saved_plan(&error) => {
+                open.dir.edit_note(&open.layer.name, |note| {
+                    (note.owed_hook, note.unfinished) = (noted.owed_hook, noted.unfinished)
+                })?;
                 (turn.result.status, turn.result.was_applied) = (Status::Unchanged, false);
                 Ok(false)
             }
@@ -191,7 +198,7 @@ impl Run {
             turn.result.status = Status::Held;
             return false;
         }
-        result.status = Status::Planned;
+        (result.status, result.seconds) = (Status::Planned, planned.seconds);
         let addresses: BTreeSet<_> = hold.addresses.iter().map(String::as_str).collect();
         let shown = if addresses.is_empty() { result } else { only(&result, &addresses) };
         self.events.idle(&open.layer.name);

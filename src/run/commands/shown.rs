@@ -2,14 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::base::value::{Data, Value};
-use crate::event::{LayerResult, ValueChange};
+use super::parts;
+use crate::base::value::{Data, MASK, Value};
+use crate::event::{LayerResult, ValueChange, ValuePart};
 use crate::run::context::Run;
 use crate::run::layer::Planned;
 use crate::run::values::{Values, View};
 use crate::stack::LayerId;
 
+/// Of the value that a layer was applied with, only a digest is noted.
+const NOT_KEPT: &str = "(an earlier value)";
 const LONGEST_VALUE: usize = 400;
+/// Characters that are kept on each side of a difference.
+const CONTEXT: usize = 40;
 
 impl Run {
     pub(super) fn describe(&self, planned: &Planned, result: &mut LayerResult) {
@@ -20,9 +25,7 @@ impl Run {
             let is_secret = change.before_sensitive == true || change.after_sensitive == true;
             let before = Some(Value::new(Data::from_json(change.before.clone())))
                 .filter(|before| before.data != Data::Null);
-            let show = |value: &Value| self.show(&value.clone().marked(is_secret));
-            let after = planned.outputs.get(name).map(show);
-            ValueChange { name: name.clone(), from: Vec::new(), before: before.as_ref().map(show), after }
+            self.value_change(name, before.as_ref(), planned.outputs.get(name), is_secret)
         };
         result.outputs = changed.map(describe).collect();
     }
@@ -46,27 +49,56 @@ impl Run {
             let references = layer.inputs.get(&name).into_iter().flat_map(|input| input.expr.references());
             let from: BTreeSet<_> =
                 references.map(|to| format!("{}.{}", self.stack[to.layer].name, to.output)).collect();
-            let is_secret =
-                after.sensitive || layer.root.variables.get(&name).is_some_and(|variable| variable.sensitive);
-            let show = |value: &Value| self.show(&value.clone().marked(is_secret));
-            moved.push(ValueChange {
-                from: from.into_iter().collect(),
-                before: before.map(show),
-                after: Some(show(&after)),
-                name,
-            });
+            let is_secret = layer.root.variables.get(&name).is_some_and(|variable| variable.sensitive);
+            let mut change = self.value_change(&name, before, Some(&after), is_secret);
+            if before.is_none() && applied.contains_key(&name) {
+                change.before = Some(NOT_KEPT.to_owned());
+            }
+            moved.push(ValueChange { from: from.into_iter().collect(), ..change });
         }
         moved
     }
 
-    /// Masked before it is cut, or half a secret would get through.
-    fn show(&self, value: &Value) -> String {
-        let text = value.to_string();
-        let text = self.events.masked(&text);
-        match text.char_indices().nth(LONGEST_VALUE) {
-            Some((cut, _)) => format!("{}…", &text[..cut]),
-            None => text.into_owned(),
+    fn value_change(
+        &self,
+        name: &str,
+        old: Option<&Value>,
+        new: Option<&Value>,
+        is_secret: bool,
+    ) -> ValueChange {
+        let mut change = ValueChange { name: name.to_owned(), ..ValueChange::default() };
+        if is_secret || old.iter().chain(&new).any(|value| value.sensitive) {
+            [change.before, change.after] = [old, new].map(|value| value.map(|_| MASK.to_owned()));
+            return change;
         }
+        let [old, new] = [old, new].map(|value| value.map(|value| &value.data));
+        [change.before, change.after] = self.show(old, new);
+        for part in old.zip(new).into_iter().flat_map(|(old, new)| parts::differing(old, new)) {
+            let [before, after] = self.show(part.before, part.after);
+            change.parts.push(ValuePart { path: part.path, before, after });
+        }
+        change
+    }
+
+    /// Long values are cut around their first difference. They are masked before that, or half a
+    /// secret would get through.
+    fn show(&self, old: Option<&Data>, new: Option<&Data>) -> [Option<String>; 2] {
+        let texts =
+            [old, new].map(|data| data.map(|data| self.events.masked(&data.to_string()).into_owned()));
+        let same = match &texts {
+            [Some(old), Some(new)] => {
+                old.chars().zip(new.chars()).take_while(|(old, new)| old == new).count()
+            }
+            _ => 0,
+        };
+        let skipped = if same + CONTEXT < LONGEST_VALUE { 0 } else { same - CONTEXT };
+        texts.map(|text| {
+            let text = text?;
+            let mut rest = text.chars().skip(skipped);
+            let kept: String = rest.by_ref().take(LONGEST_VALUE).collect();
+            let ellipsis = |is_cut: bool| if is_cut { "…" } else { "" };
+            Some(format!("{}{kept}{}", ellipsis(skipped > 0), ellipsis(rest.next().is_some())))
+        })
     }
 }
 

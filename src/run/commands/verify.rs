@@ -9,7 +9,7 @@ use crate::event::Status;
 use crate::preview::beyond;
 use crate::review::{Binding, Review, Reviewed, foreign_change, only_recurs};
 use crate::run::context::{Forecast, Run};
-use crate::run::layer::{Mode, OpenLayer, Planned};
+use crate::run::layer::{Mode, OpenLayer};
 use crate::run::order::{Order, Role};
 use crate::run::values::View;
 use crate::stack::{HookPoint, LayerId};
@@ -96,7 +96,9 @@ impl Run {
         destroys: bool,
     ) -> Result<Option<String>> {
         let Ok(values) = self.values(open.id, View::Stored).await else {
-            return Ok(Some("it was applied ahead of its upstreams".to_owned()));
+            return Ok(Some(
+                "it has been applied or destroyed, and outputs that it needs are missing".to_owned(),
+            ));
         };
         open.work_aside("to see why its state has moved");
         open.before_plan(&values).await?;
@@ -116,7 +118,7 @@ impl Run {
         let has_moved = part.binding.as_ref().map(|binding| &binding.state)
             != Some(&self.stored(id).await.ok().and_then(|stored| stored.state.mark.clone()));
         let is_done = (has_moved || part.status != Status::Planned)
-            && match self.fresh_plan(id).await {
+            && match self.plan_aside(id, Mode::Normal, "to see whether it has done its part").await {
                 Ok(fresh) => !fresh.has_changes || (has_moved && only_recurs(&fresh.plan)),
                 // Its hooks are not ours to run, and it may not plan without them.
                 Err(error) if has_moved && self.may_need_hooks(id, &error) => {
@@ -147,12 +149,5 @@ impl Run {
         self.stack[id].hooks.contains_key(&HookPoint::BeforePlan)
             && error.0.iter().all(|found| found.code == Some("engine"))
             && !explain::is_locked(error)
-    }
-
-    async fn fresh_plan(&self, id: LayerId) -> Result<Planned> {
-        let values = self.values(id, View::Stored).await?;
-        let open = OpenLayer::open(self, id, self.stop.clone()).await?;
-        open.work_aside("to see whether it has done its part");
-        open.plan_alone(values, Mode::Normal, None, false).await
     }
 }

@@ -8,7 +8,7 @@ use crate::base::value::{Data, Outputs};
 use crate::engine::state::State;
 use crate::event::{Change, Step};
 use crate::run::values::{Values, View};
-use crate::stack::HookPoint;
+use crate::stack::{HookPoint, Need};
 use crate::store::AppliedNote;
 
 impl OpenLayer<'_> {
@@ -83,6 +83,7 @@ impl OpenLayer<'_> {
         step: Step,
         done: &mut Vec<Change>,
     ) -> Result<Option<Outputs>> {
+        self.layer.settings_for(&[Need::Apply])?;
         // Noted first: if we are killed, the resources exist all the same.
         self.note_resources(true)?;
         self.dir.edit_note(&self.layer.name, |note| (note.applied, note.unfinished) = (None, true))?;

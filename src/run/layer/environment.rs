@@ -23,7 +23,9 @@ pub async fn as_far_as_stored(run: &Run, id: LayerId) -> Result<(Environment, Op
     for (name, expr) in &layer.env {
         match run.evaluate(id, expr, View::Stored).await {
             Ok(value) => drop(values.insert(name.clone(), value)),
-            Err(error) if backend_may_read(&layer.settings()?.location.backend, name) => gap = Some(error),
+            Err(error) if backend_may_read(&layer.settings_for(&[])?.location.backend, name) => {
+                gap = Some(error)
+            }
             Err(error) if is_missing_output(&error) || expr.references().is_empty() => {}
             Err(error) => return Err(error),
         }
@@ -130,6 +132,9 @@ impl OpenLayer<'_> {
             let text =
                 text.ok_or_else(|| failure("printed an entry that cannot be an environment variable"))?;
             set(&mut self.env.borrow_mut(), &name, text)?;
+            let variable = name.strip_prefix("TF_VAR_").and_then(|name| self.layer.root.variables.get(name));
+            self.has_fetched_variable
+                .update(|has| has || variable.is_some_and(|variable| !variable.ephemeral));
         }
         self.say(Level::Detail, &said.text());
         Ok(())

@@ -24,13 +24,15 @@ impl OpenLayer<'_> {
         };
         for (name, variable) in layer.root.variables.iter().filter(|(_, variable)| !variable.ephemeral) {
             let key = format!("TF_VAR_{name}");
-            let value = match given.inputs.get(name) {
-                Some(value) => value.clone(),
-                None if layer.env.contains_key(&key) => continue,
+            let (value, may_be_credential) = match (given.inputs.get(name), given.env.get(&key)) {
+                (Some(value), _) => (value.clone(), value.sensitive),
+                // What `env` gives a provider is read afresh, through a variable or not.
+                (None, Some(value)) => (value.clone(), true),
                 // That it was not set is bound too.
-                None => std::env::var(key).map_or(Value::new(Data::Null), Value::string),
+                (None, None) => (std::env::var(key).map_or(Value::new(Data::Null), Value::string), false),
             };
-            let is_credential = (value.sensitive || variable.sensitive) && reach.only_reaches_providers(name);
+            let is_credential =
+                (may_be_credential || variable.sensitive) && reach.only_reaches_providers(name);
             bind(format!("its input `{name}`"), value, is_credential);
         }
         for (name, value) in given.inputs.iter().filter(|(name, _)| !layer.root.variables.contains_key(*name))

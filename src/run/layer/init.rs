@@ -62,7 +62,9 @@ impl OpenLayer<'_> {
         let session = self.session();
         self.install(session.clone(), &flags, mode).await?;
         if self.settings.workspace != "default" && self.settings.location.backend != "local" {
-            self.patiently(async || session.create_workspace(&self.settings.workspace).await).await?;
+            let may_create = !self.layer.read_only;
+            self.patiently(async || session.ensure_workspace(&self.settings.workspace, may_create).await)
+                .await?;
         }
         private::write(&self.dir.init_stamp(), self.stamp())
     }

@@ -32,6 +32,16 @@ impl OpenLayer<'_> {
             }
             None => return Ok(None),
         };
+        if self.layer.read_only {
+            let init = self.run.command_on("init", self.id);
+            return Err(Diagnostic::error(format!(
+                "`{}` is `read_only`, so its state is not moved from here",
+                self.layer.name
+            ))
+            .at(&self.layer.span, "")
+            .help(format!("move it in the stack that owns it, then run `{init} --reconfigure` here"))
+            .into());
+        }
         self.connect().await?;
         self.step(Step::Read);
         let bytes = match &file {
@@ -113,7 +123,7 @@ impl OpenLayer<'_> {
         let flags = files::backend_flags(self.settings, self.folder.path())?;
         self.patiently(async || session.init(&flags).await).await?;
         if self.settings.workspace != "default" {
-            self.patiently(async || session.create_workspace(&self.settings.workspace).await).await?;
+            self.patiently(async || session.ensure_workspace(&self.settings.workspace, true).await).await?;
         }
         if self.is_free(&session.state().await?, state)? {
             let file = root.path().join("moving.tfstate");

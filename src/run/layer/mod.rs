@@ -39,6 +39,7 @@ pub struct OpenLayer<'r> {
     pub run: &'r Run,
     pub id: LayerId,
     pub layer: &'r Layer,
+    /// Each step asks the layer for its own `Need` before it relies on these.
     pub settings: &'r Settings,
     pub dir: LayerDir,
     pub engine: Rc<Engine>,
@@ -46,6 +47,8 @@ pub struct OpenLayer<'r> {
     pub stop: RefCell<Stop>,
     env: RefCell<Environment>,
     has_credentials: Cell<bool>,
+    /// `env_command` has set a variable of the kind that an engine's plan keeps.
+    pub has_fetched_variable: Cell<bool>,
     /// Why the backend cannot be reached: `env` that it may need has no value yet.
     env_gap: RefCell<Option<Error>>,
     early_variables: RefCell<Vec<OsString>>,
@@ -61,7 +64,7 @@ pub struct OpenLayer<'r> {
 impl<'r> OpenLayer<'r> {
     pub async fn open(run: &'r Run, id: LayerId, stop: Stop) -> Result<Self> {
         let (layer, dir) = (&run.stack[id], run.dir(id));
-        let settings = layer.settings()?;
+        let settings = layer.settings_for(&[])?;
         let engine = run.engine(id).await?;
         let (env, env_gap) = environment::as_far_as_stored(run, id).await?;
         let busy = run.memory(id).busy.lock().await;
@@ -72,6 +75,7 @@ impl<'r> OpenLayer<'r> {
             stop: RefCell::new(stop),
             env: RefCell::new(env),
             has_credentials: Cell::new(false),
+            has_fetched_variable: Cell::new(false),
             env_gap: RefCell::new(env_gap),
             early_variables: RefCell::default(),
             aside: Cell::new(None),

@@ -18,8 +18,8 @@ use crate::event::Step;
 use crate::inspect::Source;
 use crate::preview::{Shadow, planned_outputs};
 use crate::run::context::{Run, Stored};
-use crate::run::values::Values;
-use crate::stack::{HookPoint, LayerId};
+use crate::run::values::{Values, View};
+use crate::stack::{HookPoint, LayerId, Need};
 
 pub const PLAN_JSON: &str = "plan.json";
 
@@ -28,6 +28,7 @@ pub enum Mode {
     Normal,
     Destroy,
     RefreshOnly,
+    NoRefresh,
 }
 
 pub struct Planned {
@@ -65,6 +66,7 @@ impl Planned {
 impl OpenLayer<'_> {
     /// Readies the environment and the variables, with no plan yet.
     pub async fn prepare(&self, values: Values, shadow: Option<&Shadow>) -> Result<Planned> {
+        self.layer.settings_for(&[Need::State, Need::Plan])?;
         self.use_env(&values.env)?;
         self.ensure_init().await?;
         self.connect().await?;
@@ -118,11 +120,14 @@ impl OpenLayer<'_> {
             planned.made_from = Some((self.layer.source()?, Rc::clone(&stored)));
         }
         let mut flags = planned.variables.clone();
-        flags.extend(self.settings.args.plan.iter().chain(&self.run.options.flags).map(OsString::from));
+        // What followed `--` is for the selected layer alone.
+        let given = self.run.options.flags.iter().filter(|_| mode != Mode::NoRefresh);
+        flags.extend(self.settings.args.plan.iter().chain(given).map(OsString::from));
         flags.extend(match mode {
             Mode::Normal => None,
             Mode::Destroy => Some("-destroy".into()),
             Mode::RefreshOnly => Some("-refresh-only".into()),
+            Mode::NoRefresh => Some("-refresh=false".into()),
         });
         let mut session = self.session();
         if let Some(shadow) = shadow {
@@ -202,7 +207,13 @@ impl OpenLayer<'_> {
     }
 
     fn hide_secrets_of(&self, plan: &Plan) {
-        self.run.events.hide_attributes(&plan.secrets());
+        let public = plan
+            .output_changes
+            .values()
+            .filter(|output| output.before_sensitive != true && output.after_sensitive != true);
+        let public: Vec<_> =
+            public.flat_map(|output| [&output.before, &output.after]).cloned().map(Data::from_json).collect();
+        self.run.events.hide_attributes(&plan.secrets(), public.iter());
         for output in plan.output_changes.values().filter(|output| output.after_sensitive == true) {
             self.run.events.hide(&Data::from_json(output.after.clone()));
         }
@@ -210,6 +221,19 @@ impl OpenLayer<'_> {
 }
 
 impl Run {
+    /// Plans a layer that this run is not to change, on stored values and without its hooks.
+    pub(in crate::run) async fn plan_aside(
+        &self,
+        id: LayerId,
+        mode: Mode,
+        why: &'static str,
+    ) -> Result<Planned> {
+        let values = self.values(id, View::Stored).await?;
+        let open = OpenLayer::open(self, id, self.stop.clone()).await?;
+        open.work_aside(why);
+        open.plan_alone(values, mode, None, false).await
+    }
+
     /// Fails if the layer is protected and `lost` names any resource.
     pub(in crate::run) fn check_protection(&self, id: LayerId, lost: Vec<String>) -> Result<()> {
         let layer = &self.stack[id];

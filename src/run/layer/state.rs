@@ -1,5 +1,6 @@
-//! Reading a layer's state, and telling a null output from a missing one.
+//! Reading a layer's state.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,8 +10,8 @@ use crate::base::value::{Data, Value};
 use crate::engine::explain;
 use crate::engine::state::State;
 use crate::event::Step;
-use crate::inspect::{MayBeNull, Output};
 use crate::run::context::{Run, Stored};
+use crate::run::nulls::Absence;
 use crate::stack::{HookPoint, LayerId};
 
 impl Run {
@@ -29,36 +30,26 @@ impl Run {
         let layer = &self.stack[id];
         let is_certain =
             layer.root.unreadable.is_empty() && !layer.hooks.contains_key(&HookPoint::BeforeInit);
-        layer.settings().ok()?.location.local_file.as_deref().filter(|_| is_certain)
+        layer.location()?.local_file.as_deref().filter(|_| is_certain)
     }
 
     /// `is_settled` says that the state is up to date with the source, so any absent output is null.
     pub(in crate::run) fn remember(&self, id: LayerId, state: State, is_settled: bool) -> Rc<Stored> {
         self.events.hide_sensitive(state.outputs.values());
-        self.events.hide_attributes(&state.secrets);
-        let mut outputs = state.outputs.clone();
-        for (name, output) in &self.stack[id].root.outputs {
-            if !outputs.contains_key(name) && (is_settled || self.is_null(id, name, output, &state)) {
+        let public = state.outputs.values().filter(|value| !value.sensitive).map(|value| &value.data);
+        self.events.hide_attributes(&state.secrets, public);
+        let (mut outputs, mut likely_nulls) = (state.outputs.clone(), BTreeSet::new());
+        let declared = self.stack[id].root.outputs.iter();
+        for (name, output) in declared.filter(|(name, _)| !state.outputs.contains_key(*name)) {
+            let absence = if is_settled { Absence::Null } else { self.absence(id, name, output, &state) };
+            if absence != Absence::NotApplied {
                 outputs.insert(name.clone(), Value::new(Data::Null).marked(output.sensitive));
             }
+            likely_nulls.extend((absence == Absence::LikelyNull).then(|| name.clone()));
         }
-        let stored = Rc::new(Stored { state, outputs });
+        let stored = Rc::new(Stored { state, outputs, likely_nulls });
         self.memory(id).stored.replace(Some(Rc::clone(&stored)));
         stored
-    }
-
-    /// A state holds neither a null output nor one that was never applied.
-    fn is_null(&self, id: LayerId, name: &str, output: &Output, state: &State) -> bool {
-        let note = self.dir(id).note().ok().flatten().unwrap_or_default();
-        match (note.applied, &output.null) {
-            (Some(applied), _) if applied.state.is_none() || applied.state == state.mark => {
-                applied.null_outputs.iter().any(|null| null == name)
-            }
-            _ if note.unfinished || state.is_tainted => false,
-            (_, MayBeNull::Never) => false,
-            (_, MayBeNull::IfStored(resource)) => state.holds(resource),
-            (_, MayBeNull::Maybe) => !state.is_empty(),
-        }
     }
 }
 

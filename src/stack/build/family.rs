@@ -112,6 +112,9 @@ impl Families {
         self.get(name).ok_or_else(|| {
             let error =
                 Diagnostic::error(format!("unknown layer `{name}`")).code("unknown-layer").at(span, "");
+            if in_template && name == "vars" {
+                return error.help("a var is written `${var.NAME}`").into();
+            }
             let error = error.help(match in_template {
                 true => format!("declare it as `[layers.{name}]`, or write `$${{` for a literal `${{`"),
                 false => format!("declare it as `[layers.{name}]`"),

@@ -19,7 +19,7 @@ use crate::stack::expr::{BeforeRun, Expr, Kind};
 use crate::stack::fixed::Problems;
 use crate::stack::flags;
 use crate::stack::flags::reserved_variable;
-use crate::stack::layer::{Args, HookPoint, Layer, Retry, Settings};
+use crate::stack::layer::{Args, HookPoint, Layer, Need, Retry, Settings};
 use crate::stack::location::{Location, Place};
 
 /// Problems that stop only a run that needs the layer.
@@ -30,6 +30,15 @@ pub struct Finisher<'a> {
     pub findings: &'a Findings,
     pub regexes: HashMap<String, Regex>,
     pub backend_files: HashMap<PathBuf, VarFile>,
+}
+
+/// What is wrong with the settings of each `Need`.
+#[derive(Default)]
+struct ByNeed {
+    state: Problems,
+    plan: Problems,
+    apply: Problems,
+    gates: Problems,
 }
 
 impl Finisher<'_> {
@@ -48,7 +57,7 @@ impl Finisher<'_> {
             has_root,
         } = draft;
         let sound = complete && !problems.failed;
-        let found = &mut problems;
+        let (found, mut needed) = (&mut problems, ByNeed::default());
         let put_off = |problem: &Diagnostic| problem.code.is_some_and(|code| PUT_OFF.contains(&code));
         // No run needs a description, and only `--tag` needs tags.
         let mut labelling = Problems::default();
@@ -71,34 +80,38 @@ impl Finisher<'_> {
             edges,
             env: command::environment(&filled, found),
             env_command: filled.get("env_command").and_then(|command| CommandSpec::read(command, found)),
-            gates: items(filled.get("ready")).iter().filter_map(|gate| GateSpec::read(gate, found)).collect(),
+            gates: items(filled.get("ready"))
+                .iter()
+                .filter_map(|gate| GateSpec::read(gate, &mut needed.gates))
+                .collect(),
             hooks: hooks(&filled, found),
             retry: filled.get("retry").map(|retry| self.retry(retry, found)),
             timeout: found.read(&filled, "timeout", Expr::duration),
-            protect: found.read(&filled, "protect", Expr::boolean).unwrap_or(false),
+            protect: needed.plan.read(&filled, "protect", Expr::boolean).unwrap_or(false),
             read_only: found.read(&filled, "read_only", Expr::boolean).unwrap_or(false),
             removed: member.removed,
             sound,
             written: Arc::clone(&family.written),
             filled,
             settings: Settings::default(),
-            unsettled: None,
+            unsettled: Vec::new(),
             placed: false,
         };
         check_combinations(&layer, found);
-        let mut placing = Problems::default();
-        layer.settings = self.settings(&layer, engine, found, &mut placing);
-        layer.placed = has_root && !placing.failed;
-        if placing.failed {
-            found.push(Error(placing.list));
-        }
+        layer.settings = self.settings(&layer, engine, found, &mut needed);
+        layer.placed = has_root && !needed.state.failed;
         // A removed layer's value may be gone for any reason, and is missed only if it is still needed.
         let gone = |problem: &Diagnostic| {
             layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"))
         };
-        let (later, now) = problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
-        self.findings.push(Error(now));
-        layer.unsettled = problems.failed.then_some(Error(later));
+        let ByNeed { state, plan, apply, gates } = needed;
+        let by_need = Need::ALL.map(Some).into_iter().zip([state, plan, apply, gates]);
+        for (need, problems) in std::iter::once((None, problems)).chain(by_need) {
+            let (later, now) =
+                problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
+            self.findings.push(Error(now));
+            layer.unsettled.extend(problems.failed.then_some((need, Error(later))));
+        }
         layer
     }
 
@@ -116,15 +129,14 @@ impl Finisher<'_> {
         }
     }
 
-    /// What is wrong with the settings that place the state goes to `placing`.
     fn settings(
         &mut self,
         layer: &Layer,
         engine: Option<Spanned<String>>,
         found: &mut Problems,
-        placing: &mut Problems,
+        needed: &mut ByNeed,
     ) -> Settings {
-        let filled = &layer.filled;
+        let (filled, placing) = (&layer.filled, &mut needed.state);
         let mut backend = BTreeMap::new();
         if let Some(Kind::Map(entries)) = filled.get("backend").map(|backend| &backend.kind) {
             for (name, expr) in entries {
@@ -140,14 +152,19 @@ impl Finisher<'_> {
         let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
         let written_later = layer.writing_hook().is_some();
-        let var_files = found.each(filled, "var_files", |item, key| match written_later {
+        let var_files = needed.plan.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),
         });
         let workspace = placing.read(filled, "workspace", workspace).unwrap_or_else(|| "default".to_owned());
-        let mut args =
-            |step| filled.get("args").map(|args| found.each(args, step, flags::read)).unwrap_or_default();
-        let args = Args { init: args("init"), plan: args("plan"), apply: args("apply") };
+        let args = |step, found: &mut Problems| {
+            filled.get("args").map(|args| found.each(args, step, flags::read)).unwrap_or_default()
+        };
+        let args = Args {
+            init: args("init", found),
+            plan: args("plan", &mut needed.plan),
+            apply: args("apply", &mut needed.apply),
+        };
 
         let block = layer.root.backend.as_ref();
         for path in &backend_files {
@@ -174,7 +191,7 @@ impl Finisher<'_> {
             merged_backend,
             workspace,
             var_files,
-            watch: found.each(filled, "watch", glob),
+            watch: needed.plan.each(filled, "watch", glob),
             watch_base: filled.get("watch").map_or(self.stack_dir, Expr::base).to_owned(),
             args,
             location,

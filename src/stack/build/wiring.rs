@@ -217,6 +217,7 @@ impl Draft<'_> {
             Some(ty) if *ty != Type::Any => ty.is_structured(),
             _ => {
                 self.inputs.get(name).is_some_and(|old| matches!(old.expr.kind, Kind::List(_) | Kind::Map(_)))
+                    || variable.is_some_and(|variable| variable.has_structured_default)
             }
         };
         let input = Input {

@@ -65,6 +65,21 @@ fn a_layer_may_have_the_name_of_another_target() {
 }
 
 #[test]
+fn only_the_names_of_layers_are_taken_from_the_users_own_targets_and_files() {
+    let stack = with_makefile(Project::chain(Engine::Terraform).file("scripts/apply-fix.sh", ""), &[]);
+    stack.append("Makefile", "plan-all: plan-infra plan-k8s\\:eu\nfix: scripts/apply-fix.sh\n");
+    let called = |goal: &str| make(&stack, &["--silent", goal, "STACKCTL=echo"]);
+
+    assert_eq!(
+        called("plan-all").code(0).stdout,
+        "plan infra --with-upstream\nplan k8s:eu --with-upstream\n"
+    );
+    assert_eq!(called("fix").code(0).stdout, "");
+    assert_eq!(called("destroy-k8s:it's; *").code(0).stdout, "destroy k8s:it's; *\n");
+    called("destroy---auto-approve").code(2).says("No rule to make target");
+}
+
+#[test]
 fn a_signal_to_make_reaches_the_run() {
     let stack = Project::new().manifest("[layers.a]").layer("a", &provisioning("touch ../begun; sleep 300"));
     let stack = with_makefile(stack, &[]);

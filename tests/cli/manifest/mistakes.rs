@@ -40,6 +40,9 @@ fn syntax() {
         "version = 2\nbrand_new = true",
         "version = '1'",
         "layers.a.inputs.id = inf",
+        "layers.a.inputs.id = var.port",
+        "layers.a.ready = [{ tcp = 'a:1', timeout = 30 }]",
+        "# -e dev\nlayers.a = {}\nenvironments.dev.port = 1",
         "# -f nowhere.toml",
     ]);
     insta::assert_snapshot!(said);

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::three_roots;
 use crate::support::*;
 
 const ECHO: &str = "variable \"x\" {}\noutput \"x\" { value = var.x }\n";
@@ -119,4 +120,50 @@ fn a_reference_stands_for_a_table_that_does_not_merge() {
     project.run(&["check"]).code(1).says("`headers` must be a table whose keys are known");
     project.append("stack.toml", "inputs = '${var.t}'\n");
     project.run(&["check"]).code(1).says("`inputs.KEY = '${var.t.KEY}'`");
+}
+
+#[test]
+fn an_unset_variable_stops_only_the_commands_that_need_its_setting() {
+    let project = three_roots("[layers.a]");
+    project.apply();
+    let commands: [&[&str]; 6] = [
+        &["validate"],
+        &["output", "a.id"],
+        &["plan", "b"],
+        &["plan", "a"],
+        &["destroy", "--auto-approve", "a"],
+        &["apply", "--auto-approve", "a"],
+    ];
+    for (setting, passing) in [
+        ("workspace = '${env.UNSET}'", 1),
+        ("var_files = ['${env.UNSET}']", 3),
+        ("args.apply = ['-parallelism=${env.UNSET}']", 4),
+        ("ready = [{ command = 'true', timeout = '${env.UNSET}' }]", 5),
+    ] {
+        let project =
+            project.copy().manifest(&format!("[layers.b]\ninputs_from = ['a']\n[layers.a]\n{setting}"));
+        commands[..passing].iter().for_each(|command| drop(project.run(command).code(0)));
+        for command in &commands[passing..] {
+            project.run(command).code(1).says("`UNSET` is not set");
+        }
+    }
+}
+
+#[test]
+fn vars_are_taken_from_both_sides_of_the_command() {
+    let project = three_roots(
+        "vars = { p = 'p0', q = 'q0', r = 'r0' }\n[layers.a]\ninputs.id = '${var.p} ${var.q} ${var.r}'",
+    )
+    .layer("a", "variable \"id\" {}\noutput \"id\" { value = var.id }");
+    project.run(&["--var", "p=p1", "--var", "r=r1", "apply", "--auto-approve", "--var", "r=r2"]).code(0);
+    assert_eq!(project.output("a.id"), "p1 q0 r2");
+}
+
+#[test]
+fn the_engine_is_the_flags_then_the_variables_then_the_keys() {
+    let project = three_roots("[layers.a]\nengine = 'of-the-key'");
+    project.run(&["plan"]).code(1).says("of-the-key");
+    let project = project.env("STACKCTL_ENGINE", "of-the-variable");
+    project.run(&["plan"]).code(1).says("of-the-variable");
+    project.run(&["plan", "--engine", "of-the-flag"]).code(1).says("of-the-flag");
 }

@@ -61,6 +61,20 @@ fn it_reaches_a_provider_by_any_chain_of_references() {
 }
 
 #[test]
+fn an_override_by_an_empty_list_does_not_cut_the_chain() {
+    let down = r#"
+        resource "terraform_data" "r" { input = var.cluster.id }
+        data "local_file" "f" {
+          filename   = "main.tf"
+          depends_on = [terraform_data.r]
+        }
+    "#;
+    let s = reading_cluster(Engine::Terraform, &(down.to_owned() + &tls("data.local_file.f.id")))
+        .file("down/override.tf", r#"data "local_file" "f" { depends_on = [] }"#);
+    defers_without_a_plan(&s, "reaches provider `tls`");
+}
+
+#[test]
 fn it_reaches_a_provider_in_a_downloaded_module() {
     on_both(|engine| {
         let s =

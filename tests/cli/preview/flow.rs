@@ -41,6 +41,49 @@ fn a_replacement_upstream_shows_all_the_way_down() {
 }
 
 #[test]
+fn a_change_deep_in_a_long_input_is_the_part_that_is_shown() {
+    let up = r#"
+        locals { long = join("", [for n in range(300) : "${n},"]) }
+        output "password" {
+          value     = "hunter-two"
+          sensitive = true
+        }
+        output "site" {
+          value = {
+            hosts = concat([], [for n in range(200) : { name = "host-${n}" }])
+            note  = "${local.long}old"
+            tags  = { "a.b" = 1, gone = true }
+          }
+        }
+    "#;
+    let down = r#"
+        variable "site" {}
+        variable "password" {}
+    "#;
+    let s = pair(Engine::Terraform, up, down);
+    s.apply();
+    s.replace("up/main.tf", "concat([],", "concat([{ name = \"first\" }],");
+    s.replace("up/main.tf", "}old", "}new");
+    s.replace("up/main.tf", "1, gone = true", "2, hunter-two = \"hunter-two\"");
+
+    s.run(&["plan", "--out", "saved.plan"]).code(0);
+
+    let shown = s.run(&["show", "saved.plan"]).code(0);
+    let inputs = shown.stdout.lines().filter_map(|line| line.trim().strip_suffix(" # from up.site"));
+    let end = "290,291,292,293,294,295,296,297,298,299,";
+    assert_eq!(
+        inputs.collect::<Vec<_>>(),
+        [
+            r#"+ site.hosts[0] = { "name" = "first" }"#,
+            &format!(r#"~ site.note = …{end}old" -> …{end}new""#),
+            r#"~ site.tags["a.b"] = 1 -> 2"#,
+            "- site.tags.gone = true -> null",
+            r#"+ site.tags.(sensitive value) = "(sensitive value)""#,
+        ]
+    );
+}
+
+#[test]
 fn a_changed_output_shows_downstream_even_when_it_becomes_null() {
     on_both(|engine| {
         let down = r#"

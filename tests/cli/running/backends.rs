@@ -138,3 +138,20 @@ fn an_init_that_loses_the_race_to_set_up_a_database_is_made_again() {
     s.apply().has(&[("a", "applied")]);
     assert_eq!(calls.of("a")[..3], ["init", "init", "state"]);
 }
+
+#[test]
+fn the_state_of_a_read_only_layer_is_neither_moved_nor_made() {
+    let postgres = Postgres::start();
+    let s = Project::new()
+        .manifest("[layers.a]\nbackend_files = ['conf\\pg.tfbackend']\n")
+        .file("conf/pg.tfbackend", format!("conn_str = \"{}\"", postgres.url()))
+        .layer("a", &format!("{PLAIN}{PG}"));
+    s.apply();
+    set(&s, "a", "read_only = true\nworkspace = \"typo\"");
+
+    s.run(&["init", "--migrate-state"]).code(1).says("`a` is `read_only`, so its state is not moved");
+    s.copy().run(&["output", "a"]).code(1).says("\"typo\" doesn't exist");
+
+    s.replace("stack.toml", "typo", "default");
+    s.run(&["exec", "a", "--", "terraform", "workspace", "list"]).code(0).says("default").never_says("typo");
+}

@@ -73,7 +73,9 @@ fn drift_names_outside_changes_and_moved_outputs_and_changes_nothing() {
         apply(&s, &["infra", "--input", "infra.revision=2"]).code(0);
         let before = s.state("apps");
         let run = s.report(&["drift"]).code(2);
-        run.says("Drift: 1 destroyed outside");
+        run.says("Drift: 1 destroyed outside")
+            .says("~ infra_id = (an earlier value) -> ")
+            .says("Next stackctl plan");
         run.has(&[("infra", "unchanged"), ("k8s", "drifted"), ("apps", "drifted")]);
         assert_eq!(
             (run.reason("k8s"), run.changes("apps")),
@@ -91,10 +93,11 @@ fn validate_needs_no_backend() {
             free_port()
         );
         let s = Project::on(engine)
-            .manifest("[layers.good]\n[layers.bad]")
+            .manifest("[layers.good]\nbackend.schema_name = '${env.UNSET}'\nbackend_files = ['absent']\n[layers.bad]")
             .layer("good", &backend)
             .layer("bad", "output \"o\" { value = local.nope }\n");
-        s.report(&["validate"]).code(1).has(&[("good", "valid"), ("bad", "failed")]).says("undeclared local");
+        let run = s.report(&["validate"]).code(1);
+        run.has(&[("good", "valid"), ("bad", "failed")]).says("undeclared local").says("--> bad/main.tf:1:1");
     });
 }
 
@@ -135,4 +138,11 @@ fn every_command_has_an_example_a_man_page_and_completions() {
         assert!(s.read(&format!("pages/stackctl-{command}.1")).contains(".SH SYNOPSIS"));
         completions.says(&format!("stackctl,{command})"));
     }
+}
+
+#[test]
+fn a_slip_on_the_command_line_gets_the_right_form() {
+    let s = Project::new();
+    s.run(&["plan", "--env", "dev"]).code(1).says("`-e NAME`");
+    s.run(&["output", "-e", "dev", "infra", "token"]).code(1).says("`LAYER.token`");
 }

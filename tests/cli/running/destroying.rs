@@ -151,3 +151,13 @@ fn an_instance_that_was_dropped_is_warned_of_once() {
         assert_eq!(run.stderr.matches("warning[").count(), 1, "{run}");
     }
 }
+
+#[test]
+fn one_resource_is_destroyed_by_a_flag_for_the_engine() {
+    let s = Project::new()
+        .manifest("[layers.a]")
+        .layer("a", "resource \"terraform_data\" \"x\" {}\nresource \"terraform_data\" \"y\" {}");
+    s.apply();
+    s.run(&["destroy", "--auto-approve", "a", "--", "-target=terraform_data.y"]).code(0);
+    assert_eq!(s.resources("a"), ["terraform_data.x"]);
+}

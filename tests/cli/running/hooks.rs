@@ -192,3 +192,25 @@ fn a_hook_that_needs_an_unknown_value_defers_its_layer_and_runs_on_the_real_one(
     s.run(&["apply", "--plan", "p", "--auto-approve"]).code(0);
     assert_eq!(s.read("seen").trim(), s.output("infra.infra_id"));
 }
+
+#[test]
+fn an_output_that_a_hook_or_a_gate_lacks_is_missed_before_anything_changes() {
+    for setting in
+        ["hooks.after_apply = [['echo', '${up.id}']]", "ready = [{ command = ['echo', '${up.id}'] }]"]
+    {
+        let s = one(&format!("{setting}\n[layers.up]"), PLAIN).layer("up", "output \"id\" { value = 1 }");
+        apply(&s, &["a"]).code(1).says("`up.id` has no value");
+        assert!(s.resources("a").is_empty());
+    }
+}
+
+#[test]
+fn hooks_and_gates_know_their_layer_and_environment() {
+    let script = r#"'echo $STACKCTL_LAYER $STACKCTL_ENVIRONMENT >> seen'"#;
+    let s = one(
+        &format!("hooks.after_apply = [{script}]\nready = [{{ command = {script} }}]\n[environments.dev]"),
+        PLAIN,
+    );
+    apply(&s, &["-e", "dev"]).code(0);
+    assert_eq!(s.read("a/seen"), "a dev\na dev\n");
+}

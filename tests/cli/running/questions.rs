@@ -35,7 +35,8 @@ fn a_no_at_a_later_question_leaves_that_layer_and_its_dependents() {
             .expect("Apply this to k8s?")
             .send("no")
             .expect("not approved");
-        assert!(terminal.code(1).contains("k8s was not applied"));
+        let text = terminal.code(1);
+        assert!(text.contains("k8s was not applied") && text.contains("Next stackctl apply"), "{text}");
         assert_eq!(["infra", "k8s", "apps"].map(|layer| s.resources(layer).len()), [1, 0, 0]);
     });
 }
@@ -87,4 +88,12 @@ fn an_open_silent_pipe_is_not_waited_on() {
     assert!(with_pipe(&["apply"]).contains("--auto-approve"));
     s.append("infra/main.tf", "variable \"forgotten\" {}");
     assert!(with_pipe(&["apply", "--auto-approve"]).contains("forgotten"));
+}
+
+#[test]
+fn a_layer_whose_gate_does_not_hold_is_not_counted_as_done() {
+    let s = Project::chain(Engine::Terraform);
+    s.apply();
+    super::set(&s, "infra", "ready = [{ command = 'false' }]");
+    s.terminal(&["apply"]).expect("of 5m  exit code 1").expect("0 of 3 layers done").ctrl_c().code(130);
 }

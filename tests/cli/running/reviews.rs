@@ -210,6 +210,41 @@ fn credentials_and_ephemeral_inputs_are_read_afresh() {
 }
 
 #[test]
+fn a_variable_that_env_sets_is_bound_unless_only_a_provider_takes_it() {
+    let root = r#"
+        variable "target" {}
+        variable "user" {}
+        provider "tls" {
+          proxy {
+            url      = "http://127.0.0.1:1"
+            username = var.user
+          }
+        }
+        resource "terraform_data" "x" { input = var.target }
+    "#;
+    let s = Project::new()
+        .manifest("[layers.a]\nenv = { TF_VAR_target = \"${env.TARGET}\", TF_VAR_user = \"${env.WHO}\" }")
+        .layer("a", root)
+        .env("TARGET", "staging")
+        .env("WHO", "planner");
+    save(&s, &[]);
+    apply_saved(&s.copy().env("TARGET", "production"), &[]).code(1).says("its input `target` has changed");
+    apply_saved(&s.env("WHO", "applier"), &[]).code(0).has(&[("a", "applied")]);
+}
+
+#[test]
+fn the_known_start_of_an_unknown_input_is_bound() {
+    let s = Project::chain(Engine::Terraform)
+        .manifest("[layers.infra]\n[layers.k8s]\ninputs.infra_id = \"${env.STAGE}-${infra.infra_id}\"")
+        .env("STAGE", "dev");
+    save(&s, &[]);
+    apply_saved(&s.copy().env("STAGE", "prod"), &[]).code(1).says("its input `infra_id` has changed");
+    // This start is too short to compare until the rest is known.
+    apply_saved(&s.copy().env("STAGE", "qa"), &[]).code(3).has(&[("k8s", "held")]);
+    apply_saved(&s, &[]).code(0).has(&[("k8s", "applied")]);
+}
+
+#[test]
 fn an_upstream_that_never_plans_empty_still_counts_as_done() {
     let s = Project::chain(Engine::Terraform);
     s.append("infra/main.tf", "resource \"terraform_data\" \"always\" { triggers_replace = timestamp() }");
@@ -223,7 +258,8 @@ fn a_plan_to_destroy_is_saved_shown_and_applied() {
     let s = Project::chain(Engine::Terraform);
     s.apply();
     assert_eq!(save(&s, &["--destroy"]).changes("infra"), ["terraform_data.x delete"]);
-    s.run(&["show", "p"]).code(0).says("terraform_data.x will be destroyed");
+    let shown = s.run(&["show", "p"]).code(0);
+    shown.says("terraform_data.x will be destroyed").says("Layer  Status   Changes\napps ");
     apply_saved(&s, &[]).code(0).has(&[("infra", "destroyed"), ("apps", "destroyed")]);
     apply_saved(&s, &[]).code(0).has(&[("infra", "unchanged")]);
 }
@@ -250,6 +286,21 @@ fn a_state_that_moves_just_before_the_apply_holds_the_layer() {
     );
     apply_saved(&s, &[]).code(3).has(&[("a", "held")]).says("its state has changed");
     assert_eq!(s.resources("a").len(), 1);
+}
+
+#[test]
+fn a_plan_that_the_engine_refuses_owes_no_hook() {
+    let s = Project::new().manifest("[layers.a]").layer("a", PLAIN);
+    s.apply();
+    s.append("stack.toml", "hooks.after_apply = [\"touch ../hooked\"]");
+    save(&s, &["a", "--", "-replace=terraform_data.x"]);
+    s.shim(
+        r#"[ "$SUBCOMMAND" != apply ] || "$ENGINE" apply -auto-approve -replace=terraform_data.x >/dev/null"#,
+    );
+    apply_saved(&s, &[]).code(3);
+    s.shim("");
+    s.apply().has(&[("a", "unchanged")]);
+    assert!(!s.path("hooked").exists());
 }
 
 #[test]
@@ -285,4 +336,50 @@ fn a_hook_that_writes_other_source_than_was_reviewed_runs_once_and_holds_its_lay
     std::fs::remove_file(s.path("a/made.txt")).unwrap();
     apply_saved(&s, &[]).code(3).says("`made.txt` has changed");
     assert_eq!(s.read("runs"), "run\nrun\n");
+}
+
+#[test]
+fn a_plan_is_made_again_when_it_may_hold_an_expired_token() {
+    let provider = |user: &str| {
+        format!(
+            "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = {user}\n  }}\n}}\n{PLAIN}"
+        )
+    };
+    let by_variable = provider("var.token") + "variable \"token\" {}";
+    let by_data = provider("data.local_file.token.content")
+        + "data \"local_file\" \"token\" { filename = \"main.tf\" }";
+    for (setting, root, plans) in [
+        (r#"env_command = ['echo', '{"TF_VAR_token": "fetched"}']"#, &by_variable, true),
+        ("env.TF_VAR_token = '${env.TOKEN}'", &by_variable, true),
+        ("", &by_data, true),
+        (r#"env_command = ['echo', '{"TOKEN": "fetched"}']"#, &provider("\"fixed\""), false),
+    ] {
+        let s =
+            Project::new().manifest(&format!("[layers.a]\n{setting}")).layer("a", root).env("TOKEN", "first");
+        save(&s, &[]);
+        let s = s.env("TOKEN", "second");
+        let calls = s.shim("");
+        apply_saved(&s, &[]).code(0).has(&[("a", "applied")]);
+        assert_eq!(calls.of("a").contains(&"plan".to_owned()), plans, "{setting}");
+    }
+}
+
+#[test]
+fn watched_files_and_those_that_instances_name_are_bound_and_reports_are_not() {
+    let root = r#"
+        resource "terraform_data" "x" {
+          for_each = toset(["setup.sh"])
+          provisioner "local-exec" { command = file("${path.module}/${each.key}") }
+        }
+    "#;
+    let s = Project::new()
+        .manifest("[layers.a]\nwatch = ['*.json']")
+        .layer("a", root)
+        .file("a/setup.sh", "true")
+        .file("policy.json", "{}");
+    save(&s, &["--report", "planned.json"]);
+    for file in ["a/setup.sh", "policy.json"] {
+        apply_saved(&s.copy().file(file, "[]"), &[]).code(1).says(&format!("{}` has changed", &file[2..]));
+    }
+    apply_saved(&s, &["--report", "applied.json"]).code(0).has(&[("a", "applied")]);
 }

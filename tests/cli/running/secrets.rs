@@ -150,3 +150,33 @@ fn the_command_that_continues_hides_a_skipped_layers_secret() {
         .says("b.pw=(sensitive value)")
         .never_says("ary-1234");
 }
+
+#[test]
+fn what_a_layer_gives_out_in_clear_is_not_hidden_for_lying_beside_a_secret() {
+    let root = r#"
+        variable "host" { default = "db.internal.example" }
+        resource "random_password" "p" {
+          length  = 20
+          special = false
+        }
+        resource "local_sensitive_file" "f" {
+          filename = "lines"
+          content  = "${var.host}\n${random_password.p.result}\n"
+        }
+        resource "local_sensitive_file" "g" {
+          filename = "json"
+          content  = jsonencode([var.host, random_password.p.result])
+        }
+        resource "terraform_data" "dns" { input = var.host }
+        output "host" { value = var.host }
+    "#;
+    let s = Project::new()
+        .manifest("[layers.a]\nhooks.before_plan = ['cat lines json || true']")
+        .layer("a", root);
+    s.apply();
+
+    assert_eq!(s.output("a"), serde_json::json!({ "host": "db.internal.example" }));
+    let plan = s.run(&["plan", "--input", "a.host=db2.internal.example"]).code(0);
+    plan.says(r#""db.internal.example" -> "db2.internal.example""#).says("a | (sensitive value)");
+    plan.never_says(s.read("a/lines").lines().last().unwrap());
+}

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Home, Placement, custom_resources};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::inspect::STATE_READERS;
 use crate::migrate::split::monolith::{Item, ItemId, Kind, Monolith};
 
 const KUBERNETES_PROVIDERS: [&str; 4] = ["kubernetes", "helm", "kubectl", "kustomization"];
@@ -109,7 +110,7 @@ fn waits_for<'a>(monolith: &'a Monolith, provider: ItemId) -> Option<&'a str> {
     // Another root's outputs never wait for this root.
     let is_lookup = |&id: &ItemId| {
         let item = &monolith.items[id];
-        item.kind == Kind::Data && !matches!(item.block.label(0), "terraform_remote_state" | "tfe_outputs")
+        item.kind == Kind::Data && !STATE_READERS.contains(&item.block.label(0))
     };
     let data = || monolith.ancestors(provider).into_iter().find(is_lookup);
     written_first.or(sources.first().copied()).or_else(data).map(|id| monolith.items[id].address.as_str())

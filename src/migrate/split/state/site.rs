@@ -100,7 +100,7 @@ impl<'a> Site<'a> {
         }
         site.init(files::backend_flags(settings, site.folder.path())?).await?;
         if settings.workspace != "default" && settings.location.backend != "local" {
-            site.session()?.create_workspace(&settings.workspace).await?;
+            site.session()?.ensure_workspace(&settings.workspace, true).await?;
         }
         Ok(site)
     }

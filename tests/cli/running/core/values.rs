@@ -55,11 +55,20 @@ fn null_and_never_applied_are_different() {
         apply(&s, &["k8s"]).code(1).says("`infra.maybe` has no value").says("has not been applied");
         s.apply();
         assert_eq!(s.output("k8s.is_null"), true);
-        apply(&s.copy(), &["k8s"]).code(0).has(&[("k8s", "unchanged")]);
+        apply(&s.copy(), &["k8s"]).code(0).has(&[("k8s", "unchanged")]).never_says("taken as null");
+        let reader = s.copy();
+        reader.replace("stack.toml", "[layers.infra]\n", "[layers.infra]\nread_only = true\n");
+        apply(&reader, &["k8s"]).code(0).says("`infra.maybe` is not in the state, and is taken as null");
 
         s.append("infra/main.tf", "output \"later\" { value = try(terraform_data.x.id, null) }");
         s.append("k8s/main.tf", "variable \"later\" {}");
-        apply(&s, &["k8s"]).code(1).says("`infra.later` has no value").says("since it gained that output");
+        for checkout in [&s, &s.copy()] {
+            apply(checkout, &["k8s"])
+                .code(1)
+                .says("`infra.later` has no value")
+                .says("since it gained that output");
+            checkout.report(&["plan", "k8s"]).code(0).has(&[("k8s", "deferred")]).says("--with-upstream");
+        }
     });
 }
 
@@ -116,4 +125,12 @@ fn the_outputs_that_a_failed_apply_never_stored_are_not_null() {
     for checkout in [&s, &s.copy()] {
         apply(checkout, &["k8s"]).code(1).says("`infra.o` has no value");
     }
+}
+
+#[test]
+fn an_input_for_an_untyped_variable_is_json_where_its_default_is_a_list() {
+    let s =
+        Project::new().manifest("[layers.a]").layer("a", &echo(&[("list", "default = []"), ("text", "")]));
+    apply(&s, &["--input", "a.list=[1]", "--input", "a.text=[1]"]).code(0);
+    assert_eq!(s.output("a"), json!({ "got_list": [1], "got_text": "[1]" }));
 }

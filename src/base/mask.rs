@@ -22,7 +22,8 @@ const HEAD: usize = 32;
 
 #[derive(Default)]
 pub struct Mask {
-    secrets: BTreeSet<String>,
+    /// Each as the runs of its lines that are not public.
+    secrets: BTreeSet<Vec<String>>,
     /// For each head, what may follow it.
     pieces: BTreeMap<String, BTreeSet<String>>,
     searcher: OnceCell<Option<AhoCorasick>>,
@@ -32,41 +33,52 @@ impl Mask {
     /// Hides every string and number in `data` that is `shortest` bytes or longer. Returns the
     /// lines that are newly hidden.
     pub fn add(&mut self, data: &Data, shortest: usize) -> Vec<String> {
-        self.add_apart_from(data, shortest, &BTreeSet::new())
+        self.add_texts(data, shortest, &BTreeSet::new())
     }
 
-    /// The same, but a string, a line or a JSON field that is in `public` is no part of the secret.
+    /// The same, but an element, a line or a JSON field that is in `public` is no part of the
+    /// secret. One that is wholly public has more likely lost its mark, and is hidden all the same.
     pub fn add_apart_from(&mut self, data: &Data, shortest: usize, public: &BTreeSet<&str>) -> Vec<String> {
-        let mut hidden = Vec::new();
-        for text in data.texts() {
-            let lines: Vec<_> = text.split_inclusive('\n').collect();
-            for run in lines.split(|line| public.contains(line.trim())) {
-                hidden.extend(self.add_text(&run.concat(), shortest));
-            }
-            // The engines show a string that holds JSON field by field.
-            if text.len() >= shortest
-                && let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(text)
-            {
-                hidden.extend(self.add_apart_from(&Data::from_json(json), shortest.max(8), public));
-            }
+        let mut lines = data.texts().into_iter().flat_map(str::lines).map(str::trim);
+        if lines.all(|line| line.len() < SHORTEST || public.contains(line)) {
+            self.add(data, shortest)
+        } else {
+            self.add_texts(data, shortest, public)
         }
-        hidden
     }
 
-    fn add_text(&mut self, secret: &str, shortest: usize) -> Vec<String> {
-        if secret.len() < shortest || !self.secrets.insert(secret.to_owned()) {
+    fn add_texts(&mut self, data: &Data, shortest: usize, public: &BTreeSet<&str>) -> Vec<String> {
+        data.texts().into_iter().flat_map(|text| self.add_text(text, shortest, public)).collect()
+    }
+
+    fn add_text(&mut self, secret: &str, shortest: usize, public: &BTreeSet<&str>) -> Vec<String> {
+        let all: Vec<_> = secret.split_inclusive('\n').collect();
+        let runs = all.split(|line| public.contains(line.trim())).map(<[_]>::concat);
+        let mut runs: Vec<_> = runs.filter(|run| !run.trim().is_empty()).collect();
+        // Too short to be told apart without what stands around it.
+        if runs.iter().any(|run| run.len() < shortest) {
+            runs = vec![secret.to_owned()];
+        }
+        if secret.len() < shortest || runs.is_empty() || !self.secrets.insert(runs.clone()) {
             return Vec::new();
         }
-        let lines: Vec<_> = secret.lines().map(str::trim).filter(|line| line.len() >= shortest).collect();
-        let whole = quoted_forms(secret).into_iter().chain(encoded_forms(secret));
-        for form in lines.iter().flat_map(|line| quoted_forms(line)).chain(whole) {
+        let lines =
+            secret.lines().map(str::trim).filter(|line| line.len() >= shortest && !public.contains(line));
+        let lines: Vec<_> = lines.collect();
+        let quoted = lines.iter().copied().chain(runs.iter().map(String::as_str)).flat_map(quoted_forms);
+        for form in quoted.chain(runs.iter().flat_map(|run| url_forms(run))).chain(base64_forms(secret)) {
             for piece in pieces(&form).filter(|piece| piece.len() >= SHORTEST) {
                 let (head, tail) = piece.split_at(piece.floor_char_boundary(HEAD));
                 self.pieces.entry(head.to_owned()).or_default().insert(tail.to_owned());
             }
         }
         self.searcher.take();
-        lines.into_iter().map(str::to_owned).collect()
+        let mut hidden: Vec<_> = lines.into_iter().map(str::to_owned).collect();
+        // The engines show a string that holds JSON field by field.
+        if let Ok(json @ (Json::Object(_) | Json::Array(_))) = serde_json::from_str(secret) {
+            hidden.extend(self.add_apart_from(&Data::from_json(json), shortest.max(8), public));
+        }
+        hidden
     }
 
     pub fn apply<'a>(&self, text: &'a str) -> Cow<'a, str> {
@@ -127,9 +139,13 @@ fn quoted_forms(text: &str) -> BTreeSet<String> {
     forms
 }
 
-fn encoded_forms(text: &str) -> BTreeSet<String> {
+fn url_forms(text: &str) -> [String; 2] {
     let in_url: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-    let mut forms = BTreeSet::from([in_url.replace('+', "%20"), in_url]);
+    [in_url.replace('+', "%20"), in_url]
+}
+
+fn base64_forms(text: &str) -> BTreeSet<String> {
+    let mut forms = BTreeSet::new();
     for alphabet in [STANDARD, URL_SAFE] {
         forms.insert(alphabet.encode(text));
         // Inside a longer text, as in `user:password`, it is encoded in one of three alignments.
@@ -204,6 +220,20 @@ mod tests {
             mask.apply(&format!("<{}...", &secret[..secret.floor_char_boundary(500)])),
             format!("<{MASK}...")
         );
+    }
+
+    #[test]
+    fn public_lines_are_left_but_never_all_of_a_secret() {
+        let host = "a-host-name-that-is-longer-than-a-head.example";
+        let after = |secret: &str, text: &str| {
+            let mut mask = Mask::default();
+            mask.add_apart_from(&Data::String(secret.into()), 12, &BTreeSet::from([host]));
+            mask.apply(text).into_owned()
+        };
+        let (long, short) = (format!("{host}\ncorrect-horse\n"), format!("{host}\npw"));
+        assert_eq!(after(&long, &long), format!("{host}\n{MASK}"));
+        assert_eq!(after(&short, &short), MASK);
+        assert_eq!(after(host, host), MASK);
     }
 
     #[test]

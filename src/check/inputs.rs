@@ -50,7 +50,7 @@ impl<'a> Checker<'a> {
 
     /// The auto files and var files that could be read, and whether that is all of them.
     fn var_files(&mut self, layer: &Layer) -> (Vec<Arc<VarFile>>, bool) {
-        let named = layer.settings_for(&[Need::Plan]).map(|settings| &settings.var_files[..]);
+        let named = layer.settings_for(&[Need::VarFiles]).map(|settings| &settings.var_files[..]);
         let mut has_all = named.is_ok() || layer.key_span("var_files").is_none();
         let mut files = layer.root.auto_files.clone();
         // One that is not there is for a hook to write.

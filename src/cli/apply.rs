@@ -50,7 +50,9 @@ pub struct Args {
 ///
 /// A layer is kept while anything that depends on it still has resources.
 #[derive(clap::Args, Debug)]
-#[command(after_help = "Example:\n  stackctl destroy k8s --with-downstream")]
+#[command(
+    after_help = "Examples:\n  stackctl destroy k8s --with-downstream\n  stackctl plan --destroy --out stack.plan && stackctl apply --plan stack.plan"
+)]
 pub struct DestroyArgs {
     /// Ask nothing
     #[arg(long)]
@@ -119,10 +121,17 @@ async fn apply_saved(global: &Global, args: &Args, launch: Launch, file: &Path) 
     run.check_before_changing(&order, review.destroy).await?;
     let approval = Approval::Reviewed { review: &review, lets_deferred: args.auto_approve };
     let mut ending = Ending::from(run.apply(&order, review.destroy, approval).await);
-    if ending.layers.iter().any(|layer| layer.status == Status::Held) && !run.stop.requested() {
+    // What is tainted must be replaced, which was not reviewed.
+    let is_tainted = |layer: &LayerResult| {
+        layer.status == Status::Failed && run.stack.find(&layer.name).is_some_and(|id| run.is_tainted(id))
+    };
+    let is_held = ending.layers.iter().any(|layer| layer.status == Status::Held);
+    if (is_held || ending.layers.iter().any(is_tainted)) && !run.stop.requested() {
         let rest = remainder(&run, &review, &ending.layers);
         ending.next = Some(match &args.out {
-            Some(out) if save_plan_of(&run, &review, &rest, out).await => apply_command(global, out),
+            Some(out) if is_held && save_plan_of(&run, &review, &rest, out).await => {
+                apply_command(global, out)
+            }
             _ => plan_command(&run, &review, &rest, file),
         });
     }

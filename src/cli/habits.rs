@@ -14,6 +14,9 @@ pub fn explain(arguments: &[String], command: &clap::Command, refusal: &clap::Er
         let help = match name {
             _ if flags().any(|long| long == name) => format!("write it with two dashes: `--{name}`"),
             "env" | "-env" => "choose the environment with `-e NAME`".to_owned(),
+            "-plan" | "-out" if subcommand.get_name() == "destroy" => {
+                "save it with `plan --destroy --out FILE`, then run `apply --plan FILE`".to_owned()
+            }
             "target" | "replace" => format!("name one layer, and put `-{name}` after `--`"),
             _ => continue,
         };

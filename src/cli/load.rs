@@ -28,9 +28,7 @@ pub fn to_show(global: &Global, select: &Select) -> Result<(Manifest, Stack, Sel
     let (manifest, stack) = stack(global, &[])?;
     let selection = select.resolve(&manifest, &stack)?;
     let missing = selection.layers.iter().flat_map(|id| stack[*id].missing());
-    let mut missing: Vec<_> = missing.filter(|error| error.code == Some("missing-folder")).cloned().collect();
-    missing.dedup();
-    Error::unless_empty(missing)?;
+    Error::unless_empty(missing.filter(|error| error.code == Some("missing-folder")).cloned().collect())?;
     report::print_diagnostics(&[stack.warnings.as_slice(), &selection.warnings()].concat());
     if selection.layers.is_empty() && !global.quiet {
         report::note("no layer is selected\n");

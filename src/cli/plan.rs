@@ -41,7 +41,7 @@ pub struct Args {
 pub async fn run(global: &Global, args: &Args) -> Result<u8> {
     let plan = async |launch| {
         args.out.as_deref().map_or(Ok(()), Review::check_destination)?;
-        let purpose = if args.destroy { Purpose::Destroy } else { Purpose::Plan };
+        let purpose = if args.destroy { Purpose::PlanToDestroy } else { Purpose::Plan };
         let (run, order) = args.target.begin(global, launch, purpose, args.destroy).await?;
         let mut ending = Ending { reports_changes: args.detailed_exitcode, ..Ending::default() };
         let Some(out) = &args.out else {

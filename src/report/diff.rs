@@ -2,7 +2,11 @@
 
 use super::tally::{self, Kind};
 use super::text::{clean, one_line};
+use crate::base::words::count;
 use crate::event::{LayerResult, Status, ValueChange};
+
+/// More would crowd the resources out of a report.
+const MOST_PARTS: usize = 20;
 
 /// Paragraphs that the engine adds to every plan. The stack's plan says these things once.
 const BOILERPLATE: [&str; 7] = [
@@ -70,8 +74,11 @@ fn values(heading: &str, changes: &[ValueChange]) -> String {
         if parts.is_empty() {
             push(name, before, after);
         }
-        for part in parts {
+        for part in parts.iter().take(MOST_PARTS) {
             push(&format!("{name}{}", part.path), &part.before, &part.after);
+        }
+        if let more @ 1.. = parts.len().saturating_sub(MOST_PARTS) {
+            text += &format!("\n    # ({} of {})", count(more, "more difference"), one_line(name));
         }
     }
     text

@@ -111,8 +111,8 @@ impl Binding {
         configuration.chain(files).map(|(file, how)| format!("its source file `{file}` {how}")).collect()
     }
 
-    pub fn has_credentials(&self, now: &Facts) -> bool {
-        now.credentials.iter().all(|(name, value)| self.credentials.get(name) == Some(&value.data.digest()))
+    pub fn has_credentials(&self, now: &BTreeMap<String, Value>) -> bool {
+        now.iter().all(|(name, value)| self.credentials.get(name) == Some(&value.data.digest()))
     }
 }
 

@@ -29,10 +29,29 @@ pub fn foreign_change(binding: &Binding, reviewed: &Plan, state: &State, fresh: 
     let before: BTreeMap<_, _> =
         reviewed.changed_resources().map(|resource| (&resource.address, &resource.change.before)).collect();
     let mut remaining = fresh.changed_resources().filter(|resource| !resource.change.before.is_null());
-    let altered = remaining.find(|resource| {
-        before.get(&resource.address).is_some_and(|then| **then != resource.change.before)
-    })?;
-    Some(format!("`{}` is not as it was reviewed", altered.address))
+    let altered = remaining
+        .find(|resource| before.get(&resource.address).is_some_and(|then| **then != resource.change.before));
+    match altered {
+        Some(resource) if resource.action_reason.as_deref() == Some("replace_because_tainted") => Some(
+            format!("`{}` is tainted, as a failed apply leaves it, and has to be replaced", resource.address),
+        ),
+        Some(resource) => Some(format!("`{}` is not as it was reviewed", resource.address)),
+        None => was_undone(binding, reviewed, state, fresh).then(|| {
+            "it has been applied more than once, and none of this plan is in it, as after a rollback"
+                .to_owned()
+        }),
+    }
+}
+
+/// An attempt that got nowhere writes a state once at most. Applying a plan and reverting it takes two writes.
+fn was_undone(binding: &Binding, reviewed: &Plan, state: &State, fresh: &Plan) -> bool {
+    let remaining: BTreeSet<_> = fresh.changed_resources().map(|resource| &resource.address).collect();
+    binding
+        .state
+        .as_ref()
+        .zip(state.mark.as_ref())
+        .is_some_and(|(then, now)| now.serial.saturating_sub(then.serial) > 1)
+        && reviewed.changed_resources().all(|resource| remaining.contains(&resource.address))
 }
 
 /// Whether every change is one that any plan would list, such as a trigger on `timestamp()`. A layer

@@ -150,6 +150,11 @@ impl Run {
         self.events.emit(Event::Warning(warning));
     }
 
+    /// Whether a creation has failed half-way, as far as this run has seen.
+    pub fn is_tainted(&self, id: LayerId) -> bool {
+        self.memory(id).stored.borrow().as_ref().is_some_and(|stored| stored.state.is_tainted)
+    }
+
     /// Forgets states and forecasts, since time will pass or the world will change.
     pub fn forget(&self) {
         for memory in &self.memories {

@@ -7,6 +7,7 @@ use super::layer::Mode;
 use super::order::{Order, Role};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::value::Data;
+use crate::engine::explain;
 use crate::engine::state::State;
 use crate::inspect::{MayBeNull, Output};
 use crate::stack::LayerId;
@@ -47,43 +48,51 @@ impl Run {
         self.check_each(read.keys().copied(), async |id| {
             // Whoever needs a state that cannot be read reports that.
             if let Ok(stored) = self.stored(id).await {
-                self.confirm(id, read[&id].intersection(&stored.likely_nulls).collect(), &stored.state).await;
+                self.confirm(id, read[&id].intersection(&stored.likely_nulls).collect(), &stored.state)
+                    .await?;
             }
             Ok(())
         })
         .await
     }
 
-    async fn confirm(&self, id: LayerId, doubtful: Vec<&String>, state: &State) {
+    async fn confirm(&self, id: LayerId, doubtful: Vec<&String>, state: &State) -> Result<()> {
         if doubtful.is_empty() {
-            return;
+            return Ok(());
         }
-        let layer = &self.stack[id];
-        let planned = if layer.read_only {
-            Err("it is `read_only`".to_owned())
-        } else {
-            let planned = self.plan_aside(id, Mode::NoRefresh, "to see whether an output is null").await;
-            planned.map_err(|error| error.0.first().map(|found| found.message.clone()).unwrap_or_default())
-        };
-        match planned {
-            Ok(planned) => {
-                let has_value =
-                    |name: &&String| planned.outputs.get(*name).is_some_and(|value| value.data != Data::Null);
-                self.memory(id)
-                    .not_applied
-                    .borrow_mut()
-                    .extend(doubtful.into_iter().filter(has_value).cloned());
-                self.remember(id, state.clone(), false);
+        let assume = |name: &String, why: &str| self.warn(assumed(&self.stack[id].name, name, why));
+        if self.stack[id].read_only {
+            doubtful.into_iter().for_each(|name| assume(name, "it is `read_only`"));
+            return Ok(());
+        }
+        let planned = match self.plan_aside(id, Mode::NoRefresh, "to see whether an output is null").await {
+            Ok(planned) => planned,
+            // Whoever holds the lock may be applying that very output.
+            Err(error) if explain::is_locked(&error) || self.stop.requested() => return Err(error),
+            Err(error) => {
+                doubtful.into_iter().for_each(|name| assume(name, &format!("that failed: {error}")));
+                return Ok(());
             }
-            Err(why) => self.warn_all(doubtful.into_iter().map(|name| {
-                Diagnostic::warning(format!(
-                    "`{}.{name}` is not in the state, and is taken as null",
-                    layer.name
-                ))
-                .code("assumed-null")
-                .note(format!("only a plan of `{}` could tell, and none was made: {why}", layer.name))
-                .help(format!("if the output is new, `{}` must be applied first", layer.name))
-            })),
+        };
+        let adds = planned.plan.changes().iter().any(|change| change.does("create") && !change.replaces());
+        for name in doubtful {
+            match planned.outputs.get(name).map(|value| &value.data) {
+                None | Some(Data::Null) => {}
+                // With no new resource to come from, it may well be a null that is about to change.
+                Some(Data::Unknown(unknown)) if !unknown.not_null && !adds => {
+                    assume(name, "it has pending changes")
+                }
+                Some(_) => drop(self.memory(id).not_applied.borrow_mut().insert(name.clone())),
+            }
         }
+        self.remember(id, state.clone(), false);
+        Ok(())
     }
+}
+
+fn assumed(layer: &str, output: &str, why: &str) -> Diagnostic {
+    Diagnostic::warning(format!("`{layer}.{output}` is not in the state, and is taken as null"))
+        .code("assumed-null")
+        .note(format!("only a plan of `{layer}` could tell, but {why}"))
+        .help(format!("if the output is new, `{layer}` must be applied first"))
 }

@@ -20,6 +20,7 @@ pub enum Purpose {
     /// May meet a state that has moved.
     Init,
     Plan,
+    PlanToDestroy,
     Apply,
     Destroy,
 }
@@ -33,8 +34,8 @@ impl Purpose {
         match self {
             Self::Validate => &[],
             Self::Init => &[Need::State],
-            Self::Plan => &[Need::State, Need::Plan],
-            Self::Destroy => &[Need::State, Need::Plan, Need::Apply],
+            Self::Plan | Self::PlanToDestroy => &[Need::State, Need::VarFiles, Need::Plan],
+            Self::Destroy => &[Need::State, Need::VarFiles, Need::Plan, Need::Apply],
             Self::Apply => &Need::ALL,
         }
     }
@@ -66,7 +67,6 @@ impl Run {
         for id in order.acting().filter(|id| builds && !self.stack[*id].removed) {
             errors.extend(self.template_errors(id, purpose));
         }
-        errors.dedup();
         Error::unless_empty(errors)?;
         for id in order.acting() {
             self.engine(id).await?;
@@ -126,13 +126,12 @@ impl Run {
             let _slot = self.slots.take(Priority { in_turn: true, remaining_path: 0 }).await;
             Box::pin(check(id)).await
         };
-        let mut errors: Vec<_> = join_all(layers.map(in_slot))
+        let errors = join_all(layers.map(in_slot))
             .await
             .into_iter()
             .filter_map(Result::err)
             .flat_map(|error| error.0)
             .collect();
-        errors.dedup();
         Error::unless_empty(errors)
     }
 

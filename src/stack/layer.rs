@@ -62,7 +62,8 @@ pub struct Layer {
 pub enum Need {
     /// `backend`, `backend_files` and `workspace`.
     State,
-    /// `var_files`, `watch`, `protect` and `args.plan`.
+    VarFiles,
+    /// `watch`, `protect` and `args.plan`.
     Plan,
     /// `args.apply`.
     Apply,
@@ -70,7 +71,7 @@ pub enum Need {
 }
 
 impl Need {
-    pub const ALL: [Self; 4] = [Self::State, Self::Plan, Self::Apply, Self::Gates];
+    pub const ALL: [Self; 5] = [Self::State, Self::VarFiles, Self::Plan, Self::Apply, Self::Gates];
 }
 
 #[derive(Clone, Debug)]

@@ -56,6 +56,8 @@ impl Location {
             (_, "remote" | "cloud") => reader.remote(),
             _ => reader.other(),
         };
+        // Only the engine can work out a path that is made from variables.
+        let local_file = local_file.filter(|_| !identity.contains(UNKNOWN));
         Self { backend: place.kind.to_owned(), identity, local_file, certain: reader.certain.get() }
     }
 }

@@ -38,7 +38,7 @@ impl Stack {
         if layer.root.remote_states.is_empty() {
             return Vec::new();
         }
-        let (var_files, workspace) = match layer.settings_for(&[Need::State, Need::Plan]) {
+        let (var_files, workspace) = match layer.settings_for(&[Need::State, Need::VarFiles]) {
             Ok(settings) => (settings.var_files.as_slice(), Data::String(settings.workspace.clone())),
             Err(_) => (&[][..], Data::unknown()),
         };

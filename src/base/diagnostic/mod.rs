@@ -4,6 +4,7 @@ mod place;
 mod span;
 mod suggest;
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -98,8 +99,10 @@ pub struct Error(pub Vec<Diagnostic>);
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// Fails when `found` holds anything.
-    pub fn unless_empty(found: Vec<Diagnostic>) -> Result<()> {
+    /// Fails when `found` holds anything. What several layers share is kept once.
+    pub fn unless_empty(mut found: Vec<Diagnostic>) -> Result<()> {
+        let mut seen = HashSet::new();
+        found.retain(|one| seen.insert(format!("{one:?}")));
         if found.is_empty() { Ok(()) } else { Err(Self(found)) }
     }
 }

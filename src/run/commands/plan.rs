@@ -171,6 +171,7 @@ impl Run {
             None => self.values_so_far(open.id, View::Expected).await,
         };
         let mut facts = open.facts(&values, &open.reach()).await?;
+        facts.credentials.extend(planned.into_iter().flat_map(|planned| planned.fetched.clone()));
         if let Some((source, stored)) = planned.and_then(|planned| planned.made_from.as_ref()) {
             facts.source.clone_from(source);
             return Ok(Binding::new(facts, &stored.state));

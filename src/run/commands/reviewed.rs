@@ -51,7 +51,7 @@ impl Run {
         let (reach, mut is_hooked) = (open.reach(), false);
         if self.is_undisturbed(open, turn, part.layer, binding).await? {
             let mut facts = open.facts(&values, &reach).await?;
-            let may_have_expired = !binding.has_credentials(&facts)
+            let may_have_expired = !binding.has_credentials(&facts.credentials)
                 || (part.layer.saved.is_some() && reach.provider_reads_data());
             if !may_have_expired && binding.differences(&facts).is_empty() {
                 // The hook may be what writes the rest of the source.
@@ -122,7 +122,7 @@ impl Run {
         let Some(saved) = &reviewed.saved else { return open.confirm(values).await.map(|()| true) };
         let mut planned =
             open.restore(values.clone(), saved, &reviewed.plan, reviewed.status == Status::Planned).await?;
-        if open.has_fetched_variable.get() {
+        if !reviewed.binding.as_ref().is_some_and(|binding| binding.has_credentials(&planned.fetched)) {
             return Ok(false);
         }
         planned.diff.clone_from(&reviewed.diff);

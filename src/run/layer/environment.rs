@@ -13,7 +13,7 @@ use crate::event::{Level, Step};
 use crate::run::context::Run;
 use crate::run::secrets::hide_if_secret;
 use crate::run::values::{View, is_missing_output};
-use crate::stack::{LayerId, reserved_variable};
+use crate::stack::{LayerId, Need, reserved_variable};
 
 /// The environment with each entry of `env` that has a value now. If one that the backend may read
 /// has none, the second result says why the state cannot be reached.
@@ -99,6 +99,10 @@ impl OpenLayer<'_> {
         if let Some(gap) = self.env_gap.borrow().clone() {
             return Err(gap);
         }
+        if self.engine.evaluates_early() {
+            // They may be what places the state.
+            self.layer.settings_for(&[Need::VarFiles])?;
+        }
         self.env().await?;
         self.prepare_early_variables().await
     }
@@ -133,8 +137,9 @@ impl OpenLayer<'_> {
                 text.ok_or_else(|| failure("printed an entry that cannot be an environment variable"))?;
             set(&mut self.env.borrow_mut(), &name, text)?;
             let variable = name.strip_prefix("TF_VAR_").and_then(|name| self.layer.root.variables.get(name));
-            self.has_fetched_variable
-                .update(|has| has || variable.is_some_and(|variable| !variable.ephemeral));
+            if variable.is_some_and(|variable| !variable.ephemeral) {
+                self.fetched_variables.borrow_mut().insert(name, Value::new(data));
+            }
         }
         self.say(Level::Detail, &said.text());
         Ok(())

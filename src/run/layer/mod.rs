@@ -17,6 +17,7 @@ pub use init::InitMode;
 pub use plan::{Mode, Planned};
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::rc::Rc;
 use std::time::Duration;
@@ -28,6 +29,7 @@ use super::context::Run;
 use crate::base::diagnostic::{Diagnostic, Error, Result};
 use crate::base::paths::relative;
 use crate::base::process::{Environment, Stop};
+use crate::base::value::Value;
 use crate::engine::{Engine, Message, Session, explain, files, flag, workspace_to_select};
 use crate::event::{Level, Step};
 use crate::stack::{Layer, LayerId, Settings};
@@ -47,8 +49,7 @@ pub struct OpenLayer<'r> {
     pub stop: RefCell<Stop>,
     env: RefCell<Environment>,
     has_credentials: Cell<bool>,
-    /// `env_command` has set a variable of the kind that an engine's plan keeps.
-    pub has_fetched_variable: Cell<bool>,
+    fetched_variables: RefCell<BTreeMap<String, Value>>,
     /// Why the backend cannot be reached: `env` that it may need has no value yet.
     env_gap: RefCell<Option<Error>>,
     early_variables: RefCell<Vec<OsString>>,
@@ -75,7 +76,7 @@ impl<'r> OpenLayer<'r> {
             stop: RefCell::new(stop),
             env: RefCell::new(env),
             has_credentials: Cell::new(false),
-            has_fetched_variable: Cell::new(false),
+            fetched_variables: RefCell::default(),
             env_gap: RefCell::new(env_gap),
             early_variables: RefCell::default(),
             aside: Cell::new(None),
@@ -137,7 +138,7 @@ impl<'r> OpenLayer<'r> {
         if !self.early_variables.borrow().is_empty() {
             return Ok(());
         }
-        let mut inputs = std::collections::BTreeMap::new();
+        let mut inputs = BTreeMap::new();
         for (name, _) in self.layer.inputs.iter().filter(|(_, input)| input.expr.references().is_empty()) {
             // One that cannot be evaluated is reported by whatever really needs it.
             inputs.extend(

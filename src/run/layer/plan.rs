@@ -1,5 +1,6 @@
 //! Planning one layer.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 use super::OpenLayer;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::private;
-use crate::base::value::{Data, Outputs};
+use crate::base::value::{Data, Outputs, Value};
 use crate::base::words::shortened;
 use crate::engine::plan::Plan;
 use crate::engine::state::State;
@@ -46,6 +47,8 @@ pub struct Planned {
     pub seconds: f64,
     /// For a review: the source and the state as they were just before it was made.
     pub made_from: Option<(Source, Rc<Stored>)>,
+    /// The variables that `env_command` set, which the engine's plan keeps.
+    pub fetched: BTreeMap<String, Value>,
     pub(super) folder: Rc<TempDir>,
     /// The flags that set its variables.
     pub(super) variables: Vec<OsString>,
@@ -66,7 +69,7 @@ impl Planned {
 impl OpenLayer<'_> {
     /// Readies the environment and the variables, with no plan yet.
     pub async fn prepare(&self, values: Values, shadow: Option<&Shadow>) -> Result<Planned> {
-        self.layer.settings_for(&[Need::State, Need::Plan])?;
+        self.layer.settings_for(&[Need::State, Need::VarFiles])?;
         self.use_env(&values.env)?;
         self.ensure_init().await?;
         self.connect().await?;
@@ -92,6 +95,7 @@ impl OpenLayer<'_> {
             diff,
             seconds: 0.0,
             made_from: None,
+            fetched: self.fetched_variables.borrow().clone(),
             folder: Rc::new(folder),
             variables,
         })
@@ -114,12 +118,15 @@ impl OpenLayer<'_> {
         shadow: Option<&Shadow>,
         with_diff: bool,
     ) -> Result<Planned> {
+        self.layer.settings_for(&[Need::Plan])?;
         let (stored, began) = (self.stored().await?, self.run.seconds());
         let mut planned = self.prepare(values, shadow).await?;
         if self.run.is_reviewing.get() {
             planned.made_from = Some((self.layer.source()?, Rc::clone(&stored)));
         }
         let mut flags = planned.variables.clone();
+        // Jobs for layers side by side may all ask at once. A flag in `args` comes later, and wins.
+        flags.extend((mode == Mode::NoRefresh).then(|| "-lock-timeout=5m".into()));
         // What followed `--` is for the selected layer alone.
         let given = self.run.options.flags.iter().filter(|_| mode != Mode::NoRefresh);
         flags.extend(self.settings.args.plan.iter().chain(given).map(OsString::from));

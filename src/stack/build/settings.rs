@@ -36,6 +36,7 @@ pub struct Finisher<'a> {
 #[derive(Default)]
 struct ByNeed {
     state: Problems,
+    var_files: Problems,
     plan: Problems,
     apply: Problems,
     gates: Problems,
@@ -104,8 +105,8 @@ impl Finisher<'_> {
         let gone = |problem: &Diagnostic| {
             layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"))
         };
-        let ByNeed { state, plan, apply, gates } = needed;
-        let by_need = Need::ALL.map(Some).into_iter().zip([state, plan, apply, gates]);
+        let ByNeed { state, var_files, plan, apply, gates } = needed;
+        let by_need = Need::ALL.map(Some).into_iter().zip([state, var_files, plan, apply, gates]);
         for (need, problems) in std::iter::once((None, problems)).chain(by_need) {
             let (later, now) =
                 problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
@@ -152,7 +153,7 @@ impl Finisher<'_> {
         let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
         let written_later = layer.writing_hook().is_some();
-        let var_files = needed.plan.each(filled, "var_files", |item, key| match written_later {
+        let var_files = needed.var_files.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),
         });

@@ -167,3 +167,22 @@ fn the_engine_is_the_flags_then_the_variables_then_the_keys() {
     project.run(&["plan"]).code(1).says("of-the-variable");
     project.run(&["plan", "--engine", "of-the-flag"]).code(1).says("of-the-flag");
 }
+
+#[test]
+fn an_unset_variable_that_layers_share_is_reported_once() {
+    let project = three_roots("[defaults]\nenv = { X = '${env.X}', Y = '${env.Y}' }\n[layers.a]\n[layers.b]");
+    assert_eq!(project.run(&["plan"]).code(1).stderr.matches("is not set").count(), 2);
+}
+
+#[test]
+fn a_reader_lets_go_of_a_removed_instance_that_is_excluded() {
+    let manifest = "[layers.a]\n[layers.b]\nfor_each = ['eu', 'us']\nworkspace = '${each.key}'\ninputs_from = ['a']\n\
+                    [layers.all]\ninputs.x = '${b.id}'";
+    let project = three_roots(manifest).layer("all", ECHO);
+    project.apply();
+    project.replace("stack.toml", "'us']", "'us']\nremoved = ['us']");
+
+    project.run(&["apply", "--auto-approve", "--exclude", "b:us"]).code(0);
+    assert_eq!(project.output("all.x"), json!({ "eu": 1 }));
+    project.apply().has(&[("b:us", "destroyed"), ("all", "unchanged")]);
+}

@@ -81,6 +81,8 @@ fn a_change_deep_in_a_long_input_is_the_part_that_is_shown() {
             r#"+ site.tags.(sensitive value) = "(sensitive value)""#,
         ]
     );
+    s.replace("up/main.tf", "host-${n}", "node-${n}");
+    s.run(&["plan"]).code(0).says("# (185 more differences of site)");
 }
 
 #[test]

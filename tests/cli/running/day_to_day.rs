@@ -143,6 +143,7 @@ fn every_command_has_an_example_a_man_page_and_completions() {
 #[test]
 fn a_slip_on_the_command_line_gets_the_right_form() {
     let s = Project::new();
+    s.run(&["destroy", "--plan", "p"]).code(1).says("`plan --destroy --out FILE`");
     s.run(&["plan", "--env", "dev"]).code(1).says("`-e NAME`");
     s.run(&["output", "-e", "dev", "infra", "token"]).code(1).says("`LAYER.token`");
 }

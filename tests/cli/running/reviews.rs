@@ -349,7 +349,8 @@ fn a_plan_is_made_again_when_it_may_hold_an_expired_token() {
     let by_data = provider("data.local_file.token.content")
         + "data \"local_file\" \"token\" { filename = \"main.tf\" }";
     for (setting, root, plans) in [
-        (r#"env_command = ['echo', '{"TF_VAR_token": "fetched"}']"#, &by_variable, true),
+        (r#"env_command = ['echo', '{"TF_VAR_token": "${env.TOKEN}"}']"#, &by_variable, true),
+        (r#"env_command = ['echo', '{"TF_VAR_token": "fetched"}']"#, &by_variable, false),
         ("env.TF_VAR_token = '${env.TOKEN}'", &by_variable, true),
         ("", &by_data, true),
         (r#"env_command = ['echo', '{"TOKEN": "fetched"}']"#, &provider("\"fixed\""), false),
@@ -382,4 +383,25 @@ fn watched_files_and_those_that_instances_name_are_bound_and_reports_are_not() {
         apply_saved(&s.copy().file(file, "[]"), &[]).code(1).says(&format!("{}` has changed", &file[2..]));
     }
     apply_saved(&s, &["--report", "applied.json"]).code(0).has(&[("a", "applied")]);
+}
+
+#[test]
+fn a_plan_that_was_applied_and_rolled_back_is_not_applied_again() {
+    let root = format!(
+        "{PLAIN}variable \"n\" {{ default = 0 }}\nresource \"terraform_data\" \"banner\" {{ count = var.n }}"
+    );
+    let s = Project::new().manifest("[layers.a]").layer("a", &root);
+    s.apply();
+    save(&s, &["--input", "a.n=1"]);
+    apply_saved(&s, &[]).code(0).has(&[("a", "applied")]);
+    s.apply().has(&[("a", "applied")]);
+    apply_saved(&s.copy(), &[]).code(1).says("is stale").says("as after a rollback");
+}
+
+#[test]
+fn a_failure_that_taints_a_resource_calls_for_a_new_plan() {
+    let s = Project::new().manifest("[layers.a]").layer("a", &running("x", "false"));
+    save(&s, &[]);
+    apply_saved(&s, &[]).code(1).says("Next stackctl plan --out p");
+    apply_saved(&s.copy(), &[]).code(1).says("`terraform_data.x` is tainted");
 }

@@ -84,3 +84,19 @@ fn a_folder_moved_with_its_state_and_a_deleted_store_lose_nothing() {
     s.replace(".stackctl/layers/default/k8s/note.json", "\"format\": 1", "\"format\": 2");
     apply(&s, &[]).code(1).says("upgrade stackctl");
 }
+
+#[test]
+fn a_state_that_variables_place_is_read_through_the_engine_and_never_without_them() {
+    let backend = "variable \"stage\" { default = \"dev\" }\nterraform {\n  backend \"local\" { path = \"${var.stage}.tfstate\" }\n}\n";
+    let s = Project::on(Engine::OpenTofu)
+        .manifest("[layers.a]\n[layers.b]\ndepends_on = ['a']\nvar_files = ['${env.STAGE}.tfvars']")
+        .layer("a", PLAIN)
+        .layer("b", &format!("{backend}{PLAIN}output \"stage\" {{ value = var.stage }}"))
+        .file("prod.tfvars", "stage = \"prod\"");
+    let without_stage = s.copy();
+    let s = s.env("STAGE", "prod");
+    s.apply();
+    assert_eq!(s.copy().output("b.stage"), "prod");
+    s.copy().run(&["destroy", "--auto-approve", "a"]).code(1).says("still has resources");
+    without_stage.run(&["output", "b"]).code(1).says("`STAGE` is not set");
+}

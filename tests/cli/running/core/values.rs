@@ -134,3 +134,22 @@ fn an_input_for_an_untyped_variable_is_json_where_its_default_is_a_list() {
     apply(&s, &["--input", "a.list=[1]", "--input", "a.text=[1]"]).code(0);
     assert_eq!(s.output("a"), json!({ "got_list": [1], "got_text": "[1]" }));
 }
+
+#[test]
+fn a_null_that_a_plan_cannot_confirm_is_said_to_be_assumed_unless_the_upstream_is_locked() {
+    let infra = "resource \"terraform_data\" \"x\" { input = { v = null, n = 1 } }\noutput \"o\" { value = terraform_data.x.output.v }";
+    let s = Project::new().manifest(TWO).layer("infra", infra).layer("k8s", &echo(&[("o", "")]));
+    s.apply();
+    s.replace("infra/main.tf", "n = 1", "n = 2");
+    apply(&s.copy(), &["k8s"]).code(0).says("is taken as null").says("it has pending changes");
+
+    let failing = |words: &str| {
+        let checkout = s.copy();
+        checkout.shim(&format!(
+            r#"[ "$LAYER $SUBCOMMAND" != "infra plan" ] || {{ echo "Error: {words}" >&2; exit 1; }}"#
+        ));
+        apply(&checkout, &["k8s"])
+    };
+    failing("No credentials").code(0).says("is taken as null").says("that failed: No credentials");
+    failing("Error acquiring the state lock").code(1).never_says("is taken as null");
+}

@@ -19,11 +19,13 @@ const PIECE: usize = 1 << 10;
 /// Only this much of a piece is searched for, which keeps the searcher small. The rest is then
 /// compared, and hidden as far as it agrees.
 const HEAD: usize = 32;
+/// Each has hundreds of forms in base64.
+const MOST_ENCODED_RUNS: usize = 16;
 
 #[derive(Default)]
 pub struct Mask {
-    /// Each as the runs of its lines that are not public.
-    secrets: BTreeSet<Vec<String>>,
+    /// Each with the shortest part that was hidden of it, and how many of its bytes were not public.
+    secrets: BTreeSet<(String, usize, usize)>,
     /// For each head, what may follow it.
     pieces: BTreeMap<String, BTreeSet<String>>,
     searcher: OnceCell<Option<AhoCorasick>>,
@@ -59,14 +61,20 @@ impl Mask {
         if runs.iter().any(|run| run.len() < shortest) {
             runs = vec![secret.to_owned()];
         }
-        if secret.len() < shortest || runs.is_empty() || !self.secrets.insert(runs.clone()) {
+        let private = runs.iter().map(String::len).sum();
+        if secret.len() < shortest
+            || runs.is_empty()
+            || !self.secrets.insert((secret.to_owned(), shortest, private))
+        {
             return Vec::new();
         }
         let lines =
             secret.lines().map(str::trim).filter(|line| line.len() >= shortest && !public.contains(line));
         let lines: Vec<_> = lines.collect();
         let quoted = lines.iter().copied().chain(runs.iter().map(String::as_str)).flat_map(quoted_forms);
-        for form in quoted.chain(runs.iter().flat_map(|run| url_forms(run))).chain(base64_forms(secret)) {
+        let parts = runs.iter().map(String::as_str).filter(|run| *run != secret).take(MOST_ENCODED_RUNS);
+        let encoded = parts.chain([secret]).flat_map(base64_forms);
+        for form in quoted.chain(runs.iter().flat_map(|run| url_forms(run))).chain(encoded) {
             for piece in pieces(&form).filter(|piece| piece.len() >= SHORTEST) {
                 let (head, tail) = piece.split_at(piece.floor_char_boundary(HEAD));
                 self.pieces.entry(head.to_owned()).or_default().insert(tail.to_owned());
@@ -234,6 +242,20 @@ mod tests {
         assert_eq!(after(&long, &long), format!("{host}\n{MASK}"));
         assert_eq!(after(&short, &short), MASK);
         assert_eq!(after(host, host), MASK);
+    }
+
+    #[test]
+    fn a_secret_that_is_met_again_is_hidden_by_the_stricter_rule() {
+        let (mut mask, text) = (Mask::default(), |text: &str| Data::String(text.into()));
+        let (json, lines) = (text(r#"{"password":"Tr0ub4dor3"}"#), text("db.example.com\ncorrect-horse"));
+        for secret in [&json, &lines] {
+            mask.add_apart_from(secret, 12, &BTreeSet::from(["db.example.com"]));
+        }
+        assert_eq!(mask.apply(&STANDARD.encode("correct-horse")), MASK);
+        for secret in [&json, &lines] {
+            mask.add(secret, SHORTEST);
+        }
+        assert_eq!(mask.apply("Tr0ub4dor3 at db.example.com"), format!("{MASK} at {MASK}"));
     }
 
     #[test]

@@ -1,13 +1,17 @@
 //! Where a root says that its state is kept.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
+use super::Root;
 use super::item::Kind;
 use super::module::Module;
+use super::scope::Evaluator;
+use super::trace::{Follow, Trace};
 use super::var_files::VarFile;
 use crate::base::diagnostic::Span;
 use crate::base::value::Data;
-use crate::hcl::Body;
+use crate::hcl::{Block, Body, Expr, File};
 
 #[derive(Clone, Debug)]
 pub struct Backend {
@@ -26,23 +30,45 @@ impl Backend {
         merged
     }
 
-    /// The last, since an override replaces the whole block.
-    pub(super) fn of(module: &Module) -> Option<Self> {
-        let blocks = module.of(Kind::Terraform).flat_map(|item| item.blocks());
-        let (file, block) =
-            blocks.filter(|(_, block)| matches!(block.kind.as_str(), "backend" | "cloud")).last()?;
+    pub(super) fn of(module: &Module, evaluate: &dyn Fn(&Expr) -> Data) -> Option<Self> {
+        let (file, block) = block_of(module)?;
         Some(Self {
             kind: block.labels.first().unwrap_or(&block.kind).clone(),
             span: file.span(&block.header),
-            settings: settings(&block.body),
+            settings: settings(&block.body, evaluate),
         })
     }
 }
 
-pub(super) fn settings(body: &Body) -> BTreeMap<String, Data> {
+impl Root {
+    /// The variables that its backend block is made from, as OpenTofu allows.
+    pub fn backend_variables(&self) -> Vec<&str> {
+        let Some((file, block)) = block_of(&self.module) else { return Vec::new() };
+        let references = block.references().into_iter().map(|reference| (file, reference)).collect();
+        let needs = Trace::new(&self.tree, Follow::Values).behind(0, references).into_iter();
+        needs
+            .filter(|need| need.node == 0 && need.item.kind == Kind::Variable)
+            .map(|need| need.item.name())
+            .collect()
+    }
+
+    /// Its backend, when it is run so.
+    pub fn backend_given(&self, inputs: &BTreeMap<String, Data>, var_files: &[PathBuf]) -> Option<Backend> {
+        let evaluator = Evaluator::new(&self.tree, self.values(inputs, var_files), Data::unknown());
+        Backend::of(&self.module, &|expr| evaluator.evaluate(0, expr))
+    }
+}
+
+/// The last, since an override replaces the whole block.
+fn block_of(module: &Module) -> Option<(&File, &Block)> {
+    let blocks = module.of(Kind::Terraform).flat_map(|item| item.blocks());
+    blocks.filter(|(_, block)| matches!(block.kind.as_str(), "backend" | "cloud")).last()
+}
+
+pub(super) fn settings(body: &Body, evaluate: &dyn Fn(&Expr) -> Data) -> BTreeMap<String, Data> {
     let attributes =
-        body.attributes.iter().map(|attribute| (attribute.name.clone(), attribute.value.literal()));
-    attributes
-        .chain(body.blocks.iter().map(|block| (block.kind.clone(), Data::Map(settings(&block.body)))))
-        .collect()
+        body.attributes.iter().map(|attribute| (attribute.name.clone(), evaluate(&attribute.value)));
+    let blocks =
+        body.blocks.iter().map(|block| (block.kind.clone(), Data::Map(settings(&block.body, evaluate))));
+    attributes.chain(blocks).collect()
 }

@@ -39,6 +39,7 @@ pub use tree::{ModuleTree, Node, local_source};
 pub use var_files::{VarFile, is_auto_var_file, is_var_file};
 
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::hcl::Expr;
 
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 
@@ -99,7 +100,7 @@ impl Root {
                 .of(Kind::Output)
                 .map(|item| (item.name().to_owned(), Output::new(item, &module)))
                 .collect(),
-            backend: Backend::of(&module),
+            backend: Backend::of(&module, &Expr::literal),
             remote_states: RemoteState::all(&tree),
             unreadable: tree.unreadable(),
             auto_files: module.auto_files.iter().map(|path| Arc::new(VarFile::read(path))).collect(),

@@ -9,7 +9,7 @@ use super::interface::as_declared;
 use super::item::Kind;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::value::Data;
-use crate::hcl::{File, Purpose};
+use crate::hcl::{Expr, File, Purpose};
 
 /// A var file, or a backend file, which has the same form. Its lines may hold secrets, so it has no
 /// spans to quote.
@@ -23,7 +23,7 @@ pub struct VarFile {
 impl VarFile {
     pub fn read(path: &Path) -> Self {
         let (values, unreadable) = match File::read(path, Purpose::Values) {
-            Ok(file) => (super::backend::settings(&file.body), None),
+            Ok(file) => (super::backend::settings(&file.body, &Expr::literal), None),
             Err(warning) => (BTreeMap::new(), Some(warning)),
         };
         Self { path: path.to_owned(), values, unreadable }

@@ -37,21 +37,25 @@ pub fn foreign_change(binding: &Binding, reviewed: &Plan, state: &State, fresh: 
         ),
         Some(resource) => Some(format!("`{}` is not as it was reviewed", resource.address)),
         None => was_undone(binding, reviewed, state, fresh).then(|| {
-            "it has been applied more than once, and none of this plan is in it, as after a rollback"
+            "it has been written more than once and has none of this plan in it, as after a rollback"
                 .to_owned()
         }),
     }
 }
 
-/// An attempt that got nowhere writes a state once at most. Applying a plan and reverting it takes two writes.
+/// Applying a plan and reverting it takes two writes. An attempt that got nowhere takes one at most,
+/// unless the state is Terraform's local one; to refuse that too only calls for a new plan.
 fn was_undone(binding: &Binding, reviewed: &Plan, state: &State, fresh: &Plan) -> bool {
-    let remaining: BTreeSet<_> = fresh.changed_resources().map(|resource| &resource.address).collect();
+    let remaining: BTreeSet<_> =
+        fresh.changed_resources().map(|resource| (&resource.address, &resource.change.actions)).collect();
     binding
         .state
         .as_ref()
         .zip(state.mark.as_ref())
         .is_some_and(|(then, now)| now.serial.saturating_sub(then.serial) > 1)
-        && reviewed.changed_resources().all(|resource| remaining.contains(&resource.address))
+        && reviewed
+            .changed_resources()
+            .all(|resource| remaining.contains(&(&resource.address, &resource.change.actions)))
 }
 
 /// Whether every change is one that any plan would list, such as a trigger on `timestamp()`. A layer

@@ -74,17 +74,10 @@ impl Run {
                 return Ok(());
             }
         };
-        let adds = planned.plan.changes().iter().any(|change| change.does("create") && !change.replaces());
-        for name in doubtful {
-            match planned.outputs.get(name).map(|value| &value.data) {
-                None | Some(Data::Null) => {}
-                // With no new resource to come from, it may well be a null that is about to change.
-                Some(Data::Unknown(unknown)) if !unknown.not_null && !adds => {
-                    assume(name, "it has pending changes")
-                }
-                Some(_) => drop(self.memory(id).not_applied.borrow_mut().insert(name.clone())),
-            }
-        }
+        // An unknown may be a null that is about to change, but that is no ground to apply it as one.
+        let has_value =
+            |name: &&String| planned.outputs.get(*name).is_some_and(|value| value.data != Data::Null);
+        self.memory(id).not_applied.borrow_mut().extend(doubtful.into_iter().filter(has_value).cloned());
         self.remember(id, state.clone(), false);
         Ok(())
     }

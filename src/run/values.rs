@@ -105,6 +105,8 @@ impl Run {
             self.memory(to.layer).stored.borrow().as_ref().is_none_or(|stored| stored.state.is_empty());
         let why = if is_empty {
             "has not been applied, or has been destroyed"
+        } else if self.memory(to.layer).not_applied.borrow().contains(output) {
+            "has pending changes that would set it"
         } else {
             "has not been wholly applied since it gained that output"
         };

@@ -56,7 +56,7 @@ impl Location {
             (_, "remote" | "cloud") => reader.remote(),
             _ => reader.other(),
         };
-        // Only the engine can work out a path that is made from variables.
+        // Only the engine can work out a path that is made from unknown variables.
         let local_file = local_file.filter(|_| !identity.contains(UNKNOWN));
         Self { backend: place.kind.to_owned(), identity, local_file, certain: reader.certain.get() }
     }

@@ -1,5 +1,6 @@
 //! The steps from a manifest to a stack.
 
+mod backend;
 mod budget;
 mod family;
 mod fill;

@@ -8,8 +8,8 @@ use std::time::Duration;
 use regex::Regex;
 
 use super::findings::Findings;
-use super::folder;
 use super::wiring::Draft;
+use super::{backend, folder};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Spanned};
 use crate::base::paths::shown;
 use crate::base::value::Value;
@@ -153,7 +153,9 @@ impl Finisher<'_> {
         let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
         let written_later = layer.writing_hook().is_some();
-        let var_files = needed.var_files.each(filled, "var_files", |item, key| match written_later {
+        let variables = layer.root.backend_variables();
+        let of_files = if variables.is_empty() { &mut needed.var_files } else { &mut *placing };
+        let var_files = of_files.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),
         });
@@ -167,7 +169,8 @@ impl Finisher<'_> {
             apply: args("apply", &mut needed.apply),
         };
 
-        let block = layer.root.backend.as_ref();
+        let filled_in = backend::filled_in(layer, &variables, &var_files, placing);
+        let block = filled_in.as_ref().or(layer.root.backend.as_ref());
         for path in &backend_files {
             self.backend_files.entry(path.clone()).or_insert_with(|| VarFile::read(path));
         }

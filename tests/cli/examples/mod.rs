@@ -1,4 +1,5 @@
-//! Each example, run on a copy with free ports, and shown to fail without its edge or gate.
+//! The examples, run on copies with free ports. One that starts a server is also shown to fail
+//! without its edge or gate.
 
 mod database;
 mod directory;

@@ -199,6 +199,10 @@ fn an_unknown_module_source_or_encryption_key_defers() {
     for down in [source, encryption] {
         defers(&pair(Engine::OpenTofu, ID, down).layer("child", ""), "var.id");
     }
+    if !Engine::oldest() {
+        let constant = source.replace("{ default = \"\" }", "{\ndefault = \"\"\nconst = true\n}");
+        defers(&pair(Engine::Terraform, ID, &constant).layer("child", ""), "until up is applied");
+    }
 }
 
 #[test]

@@ -59,6 +59,7 @@ fn a_plan_applies_from_another_checkout_part_by_part_and_twice() {
             ("apps", "applied"),
         ]);
         assert!(job.read("apps/terraform.tfstate").contains("\"7\""));
+        assert!(job.read("k8s/terraform.tfstate").contains(job.output("infra.infra_id").as_str().unwrap()));
         let again = apply_saved(&job.copy(), &["apps"]).code(0);
         assert_eq!(again.has(&[("apps", "unchanged")]).reason("apps"), "already applied");
         again.says("Planning apps: to see why its state has moved");

@@ -86,7 +86,7 @@ fn a_folder_moved_with_its_state_and_a_deleted_store_lose_nothing() {
 }
 
 #[test]
-fn a_state_that_variables_place_is_read_through_the_engine_and_never_without_them() {
+fn a_state_that_a_var_file_places_is_never_read_without_it() {
     let backend = "variable \"stage\" { default = \"dev\" }\nterraform {\n  backend \"local\" { path = \"${var.stage}.tfstate\" }\n}\n";
     let s = Project::on(Engine::OpenTofu)
         .manifest("[layers.a]\n[layers.b]\ndepends_on = ['a']\nvar_files = ['${env.STAGE}.tfvars']")
@@ -99,4 +99,28 @@ fn a_state_that_variables_place_is_read_through_the_engine_and_never_without_the
     assert_eq!(s.copy().output("b.stage"), "prod");
     s.copy().run(&["destroy", "--auto-approve", "a"]).code(1).says("still has resources");
     without_stage.run(&["output", "b"]).code(1).says("`STAGE` is not set");
+
+    // A hook may write variables, so only the engine can tell where the state is.
+    s.append("stack.toml", "\nhooks.before_plan = ['true']");
+    assert_eq!(s.copy().output("b.stage"), "prod");
+}
+
+#[test]
+fn a_state_that_an_input_places_is_moved_with_it_and_no_output_may_place_one() {
+    let backend =
+        "variable \"stage\" {}\nterraform {\n  backend \"local\" { path = \"${var.stage}.tfstate\" }\n}\n";
+    let s = Project::on(Engine::OpenTofu)
+        .manifest("[layers.a]\n[layers.b]\ninputs.stage = 'one'")
+        .layer("a", "output \"stage\" { value = \"prod\" }")
+        .layer("b", &format!("{backend}{PLAIN}"));
+    s.apply();
+    s.replace("stack.toml", "one", "two");
+    apply(&s, &[]).code(1).says("b/one.tfstate").says("--migrate-state");
+    s.run(&["init", "--migrate-state"]).code(0);
+    s.apply().has(&[("b", "unchanged")]);
+
+    s.replace("stack.toml", "two", "${env.STAGE}");
+    s.copy().run(&["output", "b"]).code(1).says("`STAGE` is not set");
+    s.replace("stack.toml", "env.STAGE", "a.stage");
+    s.run(&["check"]).code(1).says("the backend of `b` is made from `var.stage`, which an output sets");
 }

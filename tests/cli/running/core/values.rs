@@ -62,11 +62,9 @@ fn null_and_never_applied_are_different() {
 
         s.append("infra/main.tf", "output \"later\" { value = try(terraform_data.x.id, null) }");
         s.append("k8s/main.tf", "variable \"later\" {}");
-        for checkout in [&s, &s.copy()] {
-            apply(checkout, &["k8s"])
-                .code(1)
-                .says("`infra.later` has no value")
-                .says("since it gained that output");
+        for (checkout, why) in [(&s, "since it gained that output"), (&s.copy(), "changes that would set it")]
+        {
+            apply(checkout, &["k8s"]).code(1).says("`infra.later` has no value").says(why);
             checkout.report(&["plan", "k8s"]).code(0).has(&[("k8s", "deferred")]).says("--with-upstream");
         }
     });
@@ -136,12 +134,12 @@ fn an_input_for_an_untyped_variable_is_json_where_its_default_is_a_list() {
 }
 
 #[test]
-fn a_null_that_a_plan_cannot_confirm_is_said_to_be_assumed_unless_the_upstream_is_locked() {
+fn a_null_is_assumed_only_where_the_upstream_cannot_be_planned_and_is_not_locked() {
     let infra = "resource \"terraform_data\" \"x\" { input = { v = null, n = 1 } }\noutput \"o\" { value = terraform_data.x.output.v }";
     let s = Project::new().manifest(TWO).layer("infra", infra).layer("k8s", &echo(&[("o", "")]));
     s.apply();
     s.replace("infra/main.tf", "n = 1", "n = 2");
-    apply(&s.copy(), &["k8s"]).code(0).says("is taken as null").says("it has pending changes");
+    apply(&s.copy(), &["k8s"]).code(1).says("`infra.o` has no value");
 
     let failing = |words: &str| {
         let checkout = s.copy();

@@ -24,8 +24,8 @@ const MOST_ENCODED_RUNS: usize = 16;
 
 #[derive(Default)]
 pub struct Mask {
-    /// Each with the shortest part that was hidden of it, and how many of its bytes were not public.
-    secrets: BTreeSet<(String, usize, usize)>,
+    /// Each with the shortest part that was hidden of it, and whether no part could be public.
+    secrets: BTreeSet<(String, usize, bool)>,
     /// For each head, what may follow it.
     pieces: BTreeMap<String, BTreeSet<String>>,
     searcher: OnceCell<Option<AhoCorasick>>,
@@ -61,13 +61,15 @@ impl Mask {
         if runs.iter().any(|run| run.len() < shortest) {
             runs = vec![secret.to_owned()];
         }
-        let private = runs.iter().map(String::len).sum();
         if secret.len() < shortest
             || runs.is_empty()
-            || !self.secrets.insert((secret.to_owned(), shortest, private))
+            || !self.secrets.insert((secret.to_owned(), shortest, public.is_empty()))
         {
             return Vec::new();
         }
+        // A short run would not be found once it had lost its last newline.
+        let trimmed = runs.iter().map(|run| run.trim().to_owned()).filter(|run| run.len() >= shortest);
+        let runs: BTreeSet<_> = trimmed.chain(runs.clone()).collect();
         let lines =
             secret.lines().map(str::trim).filter(|line| line.len() >= shortest && !public.contains(line));
         let lines: Vec<_> = lines.collect();
@@ -242,6 +244,7 @@ mod tests {
         assert_eq!(after(&long, &long), format!("{host}\n{MASK}"));
         assert_eq!(after(&short, &short), MASK);
         assert_eq!(after(host, host), MASK);
+        assert_eq!(after(&format!("{host}\nadmin\nhunter22x\n"), r"admin\nhunter22x"), MASK);
     }
 
     #[test]

@@ -52,9 +52,11 @@ impl Root {
             .collect()
     }
 
-    /// Its backend, when it is run so.
+    /// Its backend, when it is run so. Secrets are left unknown.
     pub fn backend_given(&self, inputs: &BTreeMap<String, Data>, var_files: &[PathBuf]) -> Option<Backend> {
-        let evaluator = Evaluator::new(&self.tree, self.values(inputs, var_files), Data::unknown());
+        let mut values = self.values(inputs, var_files);
+        values.retain(|name, _| self.variables.get(name).is_some_and(|variable| !variable.is_secret()));
+        let evaluator = Evaluator::new(&self.tree, values, Data::unknown());
         Backend::of(&self.module, &|expr| evaluator.evaluate(0, expr))
     }
 }

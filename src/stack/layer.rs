@@ -237,8 +237,12 @@ impl Layer {
         self.hooks.keys().copied().find(|point| *point <= HookPoint::BeforePlan)
     }
 
-    /// All that places the state, with environment variables left as written. `None` where a part has failed.
+    /// All that places the state, with environment variables left as written. `None` where a part has failed,
+    /// or the root's variables have a say.
     pub fn state_as_spelt(&self) -> Option<Vec<String>> {
+        if !self.root.backend_variables().is_empty() {
+            return None;
+        }
         let mut spelt = Vec::new();
         for key in ["path", "backend", "backend_files", "workspace", "env"] {
             let Some(expr) = self.filled.get(key) else { continue };

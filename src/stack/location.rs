@@ -22,6 +22,8 @@ pub struct Location {
     pub local_file: Option<PathBuf>,
     /// False when a part is known only during a run, so that equal identities may be two states.
     pub certain: bool,
+    /// Whether `identity` was worked out from the values of variables.
+    pub is_from_variables: bool,
 }
 
 /// Stands in an identity for a part that is not known.
@@ -56,9 +58,15 @@ impl Location {
             (_, "remote" | "cloud") => reader.remote(),
             _ => reader.other(),
         };
-        // Only the engine can work out a path that is made from unknown variables.
+        // Only the engine can work out a path that is made from variables.
         let local_file = local_file.filter(|_| !identity.contains(UNKNOWN));
-        Self { backend: place.kind.to_owned(), identity, local_file, certain: reader.certain.get() }
+        Self {
+            backend: place.kind.to_owned(),
+            identity,
+            local_file,
+            certain: reader.certain.get(),
+            is_from_variables: false,
+        }
     }
 }
 

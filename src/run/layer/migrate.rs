@@ -42,6 +42,9 @@ impl OpenLayer<'_> {
             .help(format!("move it in the stack that owns it, then run `{init} --reconfigure` here"))
             .into());
         }
+        if location.is_from_variables && file.is_none() {
+            return Err(self.by_hand("its backend block is not all literals"));
+        }
         self.connect().await?;
         self.step(Step::Read);
         let bytes = match &file {

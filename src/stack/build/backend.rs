@@ -1,28 +1,35 @@
-//! A backend block that is made from variables and locals, as OpenTofu allows.
+//! A backend block that is made from variables and locals, as OpenTofu allows. What is worked out
+//! here only names the state. Finding and reading it is left to the engine.
 
 use std::path::PathBuf;
 
-use crate::base::diagnostic::Diagnostic;
+use crate::base::diagnostic::{Diagnostic, Error};
 use crate::inspect::Backend;
 use crate::stack::expr::BeforeRun;
 use crate::stack::fixed::Problems;
 use crate::stack::layer::Layer;
 use crate::stack::remote::known_variables;
 
-/// The block with `variables` filled in. `None` where they may yet be set during a run.
-pub fn filled_in(
-    layer: &Layer,
-    variables: &[&str],
-    var_files: &[PathBuf],
-    placing: &mut Problems,
-) -> Option<Backend> {
-    let block =
-        layer.root.backend.as_ref().filter(|block| block.settings.values().any(|data| !data.is_known()))?;
+/// `None` where it is all literals, or its variables may yet be set during a run.
+pub fn filled_in(layer: &Layer, var_files: &[PathBuf]) -> Option<Backend> {
+    layer.root.backend.as_ref()?.settings.values().find(|data| !data.is_known())?;
+    let is_settled = layer.env_command.is_none() && layer.writing_hook().is_none();
+    is_settled.then(|| layer.root.backend_given(&known_variables(layer), var_files))?
+}
+
+/// For a state whose place is not known: the settings that the engine would miss, and take defaults for.
+pub fn missing_variables(layer: &Layer, of_var_files: &Problems, placing: &mut Problems) {
+    let (Some(block), variables) = (&layer.root.backend, layer.root.backend_variables()) else { return };
+    if of_var_files.failed && !variables.is_empty() {
+        placing.push(Error(of_var_files.list.clone()));
+    }
     for name in variables {
-        let input = layer.inputs.get(*name).map(|input| &input.expr);
+        let input = layer.inputs.get(name).map(|input| &input.expr);
         let Some(expr) = input.or(layer.env.get(&format!("TF_VAR_{name}"))) else { continue };
         match expr.references().first() {
             None => drop(placing.keep(expr.evaluate(&BeforeRun))),
+            // The engine's init gets `env`, but no input that needs an upstream.
+            Some(_) if input.is_none() => {}
             Some(output) => placing.push(
                 Diagnostic::error(format!(
                     "the backend of `{}` is made from `var.{name}`, which an output sets",
@@ -36,6 +43,4 @@ pub fn filled_in(
             ),
         }
     }
-    let is_settled = variables.is_empty() || (layer.env_command.is_none() && layer.writing_hook().is_none());
-    is_settled.then(|| layer.root.backend_given(&known_variables(layer), var_files))?
 }

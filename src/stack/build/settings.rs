@@ -13,7 +13,7 @@ use super::{backend, folder};
 use crate::base::diagnostic::{Diagnostic, Error, Result, Spanned};
 use crate::base::paths::shown;
 use crate::base::value::Value;
-use crate::inspect::VarFile;
+use crate::inspect::{Backend, VarFile};
 use crate::stack::command::{self, CommandSpec, GateSpec};
 use crate::stack::expr::{BeforeRun, Expr, Kind};
 use crate::stack::fixed::Problems;
@@ -153,9 +153,7 @@ impl Finisher<'_> {
         let backend_files = placing.each(filled, "backend_files", |item, key| self.file(item, key));
         // A hook may be what writes a var file, by decrypting it for instance.
         let written_later = layer.writing_hook().is_some();
-        let variables = layer.root.backend_variables();
-        let of_files = if variables.is_empty() { &mut needed.var_files } else { &mut *placing };
-        let var_files = of_files.each(filled, "var_files", |item, key| match written_later {
+        let var_files = needed.var_files.each(filled, "var_files", |item, key| match written_later {
             true => item.path(key),
             false => self.file(item, key),
         });
@@ -169,24 +167,31 @@ impl Finisher<'_> {
             apply: args("apply", &mut needed.apply),
         };
 
-        let filled_in = backend::filled_in(layer, &variables, &var_files, placing);
-        let block = filled_in.as_ref().or(layer.root.backend.as_ref());
+        let block = layer.root.backend.as_ref();
         for path in &backend_files {
             self.backend_files.entry(path.clone()).or_insert_with(|| VarFile::read(path));
         }
         let files = || backend_files.iter().map(|path| &self.backend_files[path]);
         let complete = files().all(|file| file.unreadable.is_none());
-        let given = backend.iter().map(|(name, value)| (name.clone(), value.data.clone()));
-        let merged_backend =
-            block.map(|block| block.merged(files()).into_iter().chain(given).collect()).unwrap_or_default();
-        let kind = block.map_or("local", |block| &block.kind);
-        let mut location = Location::of(&Place {
-            kind,
-            settings: &merged_backend,
-            workspace: &workspace,
-            layer,
-            stack_dir: self.stack_dir,
-        });
+        let merged = |block: &Backend| {
+            let given = backend.iter().map(|(name, value)| (name.clone(), value.data.clone()));
+            block.merged(files()).into_iter().chain(given).collect()
+        };
+        let (kind, stack_dir) = (block.map_or("local", |block| &block.kind), self.stack_dir);
+        let place = |settings: &BTreeMap<_, _>| {
+            Location::of(&Place { kind, settings, workspace: &workspace, layer, stack_dir })
+        };
+        let merged_backend = block.map(merged).unwrap_or_default();
+        let mut location = place(&merged_backend);
+        if !location.is_complete()
+            && !needed.var_files.failed
+            && let Some(block) = backend::filled_in(layer, &var_files)
+        {
+            (location.identity, location.is_from_variables) = (place(&merged(&block)).identity, true);
+        }
+        if !location.is_complete() {
+            backend::missing_variables(layer, &needed.var_files, placing);
+        }
         location.certain &= complete && (block.is_some() || layer.root.is_complete());
         Settings {
             engine,

@@ -134,7 +134,9 @@ impl Stack {
 fn has_moved(was: &Location, is: &Location) -> bool {
     // A file outside the repository is the same one, by another way from the earlier stack's folder.
     let same_file = was.local_file.is_some() && was.local_file == is.local_file;
-    was.identity != is.identity && was.is_complete() && is.is_complete() && !same_file
+    // The earlier stack lacks the var files that git ignores, and this run's `--input`.
+    let is_comparable = |place: &Location| place.is_complete() && !place.is_from_variables;
+    was.identity != is.identity && is_comparable(was) && is_comparable(is) && !same_file
 }
 
 fn changed_paths(repository: &Repository, commit: &str) -> Result<BTreeSet<PathBuf>> {

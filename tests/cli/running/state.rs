@@ -99,14 +99,10 @@ fn a_state_that_a_var_file_places_is_never_read_without_it() {
     assert_eq!(s.copy().output("b.stage"), "prod");
     s.copy().run(&["destroy", "--auto-approve", "a"]).code(1).says("still has resources");
     without_stage.run(&["output", "b"]).code(1).says("`STAGE` is not set");
-
-    // A hook may write variables, so only the engine can tell where the state is.
-    s.append("stack.toml", "\nhooks.before_plan = ['true']");
-    assert_eq!(s.copy().output("b.stage"), "prod");
 }
 
 #[test]
-fn a_state_that_an_input_places_is_moved_with_it_and_no_output_may_place_one() {
+fn a_change_to_an_input_that_places_a_state_stops_the_run_and_no_output_may_place_one() {
     let backend =
         "variable \"stage\" {}\nterraform {\n  backend \"local\" { path = \"${var.stage}.tfstate\" }\n}\n";
     let s = Project::on(Engine::OpenTofu)
@@ -116,11 +112,35 @@ fn a_state_that_an_input_places_is_moved_with_it_and_no_output_may_place_one() {
     s.apply();
     s.replace("stack.toml", "one", "two");
     apply(&s, &[]).code(1).says("b/one.tfstate").says("--migrate-state");
-    s.run(&["init", "--migrate-state"]).code(0);
+    s.run(&["init", "--migrate-state"]).code(1).says("not all literals").says("--reconfigure");
+    std::fs::rename(s.path("b/one.tfstate"), s.path("b/two.tfstate")).unwrap();
+    s.run(&["init", "--reconfigure"]).code(0);
     s.apply().has(&[("b", "unchanged")]);
 
     s.replace("stack.toml", "two", "${env.STAGE}");
     s.copy().run(&["output", "b"]).code(1).says("`STAGE` is not set");
+    s.append("stack.toml", "\n[layers.twin]\npath = 'b'\ninputs.stage = '${env.OTHER}'");
+    s.run(&["check"]).code(0);
     s.replace("stack.toml", "env.STAGE", "a.stage");
     s.run(&["check"]).code(1).says("the backend of `b` is made from `var.stage`, which an output sets");
+}
+
+#[test]
+fn the_engine_decides_where_variables_put_a_state_and_its_name_holds_no_secret() {
+    let root = r#"
+        variable "c" { type = object({ stage = optional(string, "prod") }) }
+        variable "key" { sensitive = true }
+        terraform {
+          backend "local" { path = "${lookup(var.c, "stage", "dev")}.tfstate" }
+        }
+        output "o" { value = 1 }
+    "#;
+    let s = Project::on(Engine::OpenTofu)
+        .manifest("[layers.a]\ninputs = { c = {}, key = 'hunter-two' }")
+        .layer("a", root);
+    s.apply();
+    assert!(s.path("a/prod.tfstate").exists() && s.copy().output("a.o") == 1);
+
+    s.replace("a/main.tf", "}.tfstate", "}${nonsensitive(var.key)}.tfstate");
+    s.run(&["config"]).code(0).never_says("hunter-two");
 }

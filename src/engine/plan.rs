@@ -65,6 +65,11 @@ impl Delta {
     pub fn is_no_op(&self) -> bool {
         self.actions == ["no-op"]
     }
+
+    /// For an output, which is marked as a whole.
+    pub fn is_sensitive(&self) -> bool {
+        self.before_sensitive == true || self.after_sensitive == true
+    }
 }
 
 impl ResourceChange {

@@ -130,7 +130,7 @@ impl Session<'_> {
         self.run(args, None).await
     }
 
-    /// The environment in which an engine finds this session's data directory and workspace.
+    /// The environment in which an engine finds `data_dir` and `workspace`.
     pub fn environment(&self) -> Environment {
         let mut env = self.env.clone();
         env.insert("TF_DATA_DIR".into(), self.data_dir.clone().into());

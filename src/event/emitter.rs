@@ -35,6 +35,9 @@ impl Events {
 
     /// What the same layer gives out in `public` outputs, such as the host beside a password, is left alone.
     pub fn hide_attributes<'d>(&self, secrets: &[Data], public: impl Iterator<Item = &'d Data>) {
+        if secrets.is_empty() {
+            return;
+        }
         let lines = public.flat_map(Data::texts).flat_map(str::lines).map(str::trim);
         let public = lines.filter(|line| line.len() >= SHORTEST).collect();
         for secret in secrets {

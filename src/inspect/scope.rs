@@ -40,7 +40,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn evaluate(&self, node: usize, expr: &Expr) -> Data {
-        expr.evaluate(&|root, name| self.lookup(node, root, name))
+        self.evaluate_for(node, expr, &None)
     }
 
     pub fn instances(&self, node: usize, item: &Item) -> Vec<Instance> {
@@ -63,7 +63,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    pub fn lookup(&self, node: usize, root: &str, name: &str) -> Data {
+    fn lookup(&self, node: usize, root: &str, name: &str) -> Data {
         match (root, name) {
             ("terraform" | "tofu", "workspace") => self.workspace.clone(),
             ("path", "root") => Data::String(".".to_owned()),

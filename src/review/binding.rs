@@ -12,6 +12,8 @@ use crate::engine::state::State;
 use crate::inspect::Source;
 use crate::store::Mark;
 
+const CHANGED: &str = "has changed";
+
 /// A layer as it is now.
 pub struct Facts {
     pub engine: String,
@@ -24,6 +26,13 @@ pub struct Facts {
     pub values: BTreeMap<String, Value>,
     /// These may change, but a saved plan holds the old ones, so it is then made again.
     pub credentials: BTreeMap<String, Value>,
+}
+
+impl Facts {
+    /// The key of a variable's value. Saved plans hold it.
+    pub fn input(name: &str) -> String {
+        format!("its input `{name}`")
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,24 +90,26 @@ impl Binding {
         if self.location != now.location {
             found.push(format!("its state was at {}, and is now at {}", self.location, now.location));
         }
-        found.extend(
-            differing(&self.settings, &now.settings).map(|(key, how)| format!("its setting `{key}` {how}")),
-        );
+        let has_changed = |name: &String, value: &Value| {
+            self.values.get(name).is_some_and(|parts| parts.iter().any(|part| part.contradicts(&value.data)))
+        };
+        let changed: BTreeSet<_> = now
+            .values
+            .iter()
+            .filter(|(name, value)| has_changed(name, value))
+            .map(|(name, _)| name)
+            .collect();
+        // A setting that has changed along with the input that it gives would be the same news again.
+        let is_repeated = |key: &str, how| {
+            how == CHANGED
+                && key.strip_prefix("inputs.").is_some_and(|name| changed.contains(&Facts::input(name)))
+        };
+        let settings = differing(&self.settings, &now.settings).filter(|(key, how)| !is_repeated(key, *how));
+        found.extend(settings.map(|(key, how)| format!("its setting `{key}` {how}")));
         if self.lock_file.as_ref().zip(now.lock_file.as_ref()).is_some_and(|(then, now)| then != now) {
             found.push("its dependency lock file has changed".to_owned());
         }
-        for (name, value) in &now.values {
-            if self
-                .values
-                .get(name)
-                .is_some_and(|parts| parts.iter().any(|part| part.contradicts(&value.data)))
-            {
-                // The setting that gives it would be the same news again.
-                let setting = name.replace("its input `", "its setting `inputs.") + " has changed";
-                found.retain(|difference| *difference != setting);
-                found.push(format!("{name} has changed"));
-            }
-        }
+        found.extend(changed.iter().map(|name| format!("{name} {CHANGED}")));
         found
     }
 
@@ -176,6 +187,6 @@ fn differing<'a>(
     keys.into_iter().filter_map(|key| match (then.get(key), now.get(key)) {
         (None, _) => Some((key, "is new")),
         (_, None) => Some((key, "is gone")),
-        (then, now) => (then != now).then_some((key, "has changed")),
+        (then, now) => (then != now).then_some((key, CHANGED)),
     })
 }

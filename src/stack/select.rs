@@ -54,7 +54,6 @@ impl Stack {
                 .ids()
                 .filter(|id| (filter.names.is_empty() || named.contains(id)) && !excluded.contains(id));
             errors.extend(open.flat_map(|id| self[id].unset_tags.clone()));
-            errors.dedup();
         }
         Error::unless_empty(errors)?;
 

@@ -1,6 +1,6 @@
 //! The lines at the foot of a terminal: one for each running layer, and one for the run.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -27,8 +27,9 @@ struct Board {
     gutter: Gutter,
     started: Instant,
     total: usize,
-    /// The layers whose turn is over, each with whether it was their last.
-    done: HashMap<String, bool>,
+    /// The layers that a review under way has planned.
+    reviewed: HashSet<String>,
+    finished: HashSet<String>,
     rows: Vec<Row>,
     above: String,
     hidden: bool,
@@ -54,7 +55,8 @@ impl Live {
             gutter: Gutter::default(),
             started: Instant::now(),
             total: 0,
-            done: HashMap::new(),
+            reviewed: HashSet::new(),
+            finished: HashSet::new(),
             rows: Vec::new(),
             above: String::new(),
             hidden: false,
@@ -120,7 +122,8 @@ impl Live {
             Event::Idle { layer } => board.rows.retain(|row| row.layer != *layer),
             Event::LayerPlanned(layer) | Event::LayerFinished(layer) => {
                 board.rows.retain(|row| row.layer != layer.name);
-                board.done.insert(layer.name.clone(), matches!(event, Event::LayerFinished(_)));
+                let is_last = matches!(event, Event::LayerFinished(_));
+                if is_last { &mut board.finished } else { &mut board.reviewed }.insert(layer.name.clone());
             }
             _ => {}
         }
@@ -129,7 +132,7 @@ impl Live {
             event,
             Event::Answered { .. } | Event::LayerFinished(_) | Event::Step { step: Step::Gate, .. }
         ) {
-            board.done.retain(|_, finished| *finished);
+            board.reviewed.clear();
         }
     }
 }
@@ -172,7 +175,8 @@ impl Board {
                 &format!("{} {time}  {}", one_line(&name), row.detail),
             );
         }
-        let mut run = format!("{} of {} done", self.done.len().min(self.total), count(self.total, "layer"));
+        let done = self.reviewed.union(&self.finished).count();
+        let mut run = format!("{} of {} done", done.min(self.total), count(self.total, "layer"));
         if shown.len() < self.rows.len() {
             run += &format!(", {} more running", self.rows.len() - shown.len());
         }

@@ -26,7 +26,7 @@ type Kept = (Binding, Option<Planned>);
 impl Run {
     /// Plans the layers only to show them.
     pub async fn plan(&self, order: &Order, destroy: bool) -> Vec<LayerResult> {
-        in_run_order(self.plan_pass(order, destroy, Some(Event::LayerFinished), None).await, destroy)
+        self.plan_pass(order, destroy, Some(Event::LayerFinished), None).await
     }
 
     /// Plans the layers so that the result can be applied. There is no review if any layer fails.
@@ -40,15 +40,15 @@ impl Run {
         self.is_reviewing.set(true);
         let results = self.plan_pass(order, destroy, announce, Some(&kept)).await;
         self.is_reviewing.set(false);
-        if !results.values().all(|result| result.status.is_success()) {
-            return Ok((in_run_order(results, destroy), None));
+        if !results.iter().all(|result| result.status.is_success()) {
+            return Ok((results, None));
         }
         let mut layers = Vec::new();
-        for (id, result) in &results {
+        for result in &results {
             let mut shown = result.clone();
             self.events.scrub_result(&mut shown);
             let mut reviewed = Reviewed::new(shown);
-            if let Some((binding, planned)) = kept.borrow_mut().remove(id) {
+            if let Some((binding, planned)) = kept.borrow_mut().remove(&result.name) {
                 reviewed.binding = Some(binding);
                 if let Some(planned) = planned {
                     if planned.alters_state && matches!(result.status, Status::Planned | Status::Unchanged) {
@@ -62,9 +62,6 @@ impl Run {
             }
             layers.push(reviewed);
         }
-        if destroy {
-            layers.reverse();
-        }
         let review = Review {
             id: digest(format!("{:?} {}", std::time::SystemTime::now(), std::process::id())),
             options: self.stack.options.clone(),
@@ -73,7 +70,7 @@ impl Run {
             destroy,
             layers,
         };
-        Ok((in_run_order(results, destroy), Some(review)))
+        Ok((results, Some(review)))
     }
 
     async fn plan_pass(
@@ -81,8 +78,8 @@ impl Run {
         order: &Order,
         destroy: bool,
         announce: Option<fn(LayerResult) -> Event>,
-        kept: Option<&RefCell<BTreeMap<LayerId, Kept>>>,
-    ) -> BTreeMap<LayerId, LayerResult> {
+        kept: Option<&RefCell<BTreeMap<String, Kept>>>,
+    ) -> Vec<LayerResult> {
         let ahead = if destroy { Ahead::Init } else { Ahead::Plan { with_diff: true } };
         let plan_layer = async |open: &OpenLayer<'_>, turn: &mut Turn<'_>| {
             let planned = if destroy || open.layer.removed {
@@ -92,14 +89,12 @@ impl Run {
             };
             if let Some(kept) = kept {
                 let binding = self.bind(open, planned.as_ref()).await?;
-                kept.borrow_mut().insert(open.id, (binding, planned));
+                kept.borrow_mut().insert(open.layer.name.clone(), (binding, planned));
             }
             Ok(())
         };
-        self.dispatch(Pass { order, ahead, gated: false, announce }, async |turn| {
-            turn.attempt(&plan_layer).await
-        })
-        .await
+        let pass = Pass { order, ahead, gated: false, announce };
+        in_run_order(self.dispatch(pass, async |turn| turn.attempt(&plan_layer).await).await, destroy)
     }
 
     async fn plan_destruction(&self, open: &OpenLayer<'_>, turn: &mut Turn<'_>) -> Result<Option<Planned>> {

@@ -22,10 +22,9 @@ impl Run {
         result.diff.clone_from(&planned.diff);
         let changed = planned.plan.output_changes.iter().filter(|(_, change)| !change.is_no_op());
         let describe = |(name, change): (&String, &crate::engine::plan::Delta)| {
-            let is_secret = change.before_sensitive == true || change.after_sensitive == true;
             let before = Some(Value::new(Data::from_json(change.before.clone())))
                 .filter(|before| before.data != Data::Null);
-            self.value_change(name, before.as_ref(), planned.outputs.get(name), is_secret)
+            self.value_change(name, before.as_ref(), planned.outputs.get(name), change.is_sensitive())
         };
         result.outputs = changed.map(describe).collect();
     }

@@ -33,11 +33,11 @@ impl OpenLayer<'_> {
             };
             let is_credential =
                 (may_be_credential || variable.sensitive) && reach.only_reaches_providers(name);
-            bind(format!("its input `{name}`"), value, is_credential);
+            bind(Facts::input(name), value, is_credential);
         }
         for (name, value) in given.inputs.iter().filter(|(name, _)| !layer.root.variables.contains_key(*name))
         {
-            bind(format!("its input `{name}`"), value.clone(), false);
+            bind(Facts::input(name), value.clone(), false);
         }
         for (name, value) in self.run.wired(self.id, given, View::Expected).await {
             if !layer.inputs.contains_key(&name) {

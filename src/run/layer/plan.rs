@@ -214,13 +214,16 @@ impl OpenLayer<'_> {
     }
 
     fn hide_secrets_of(&self, plan: &Plan) {
-        let public = plan
-            .output_changes
-            .values()
-            .filter(|output| output.before_sensitive != true && output.after_sensitive != true);
-        let public: Vec<_> =
-            public.flat_map(|output| [&output.before, &output.after]).cloned().map(Data::from_json).collect();
-        self.run.events.hide_attributes(&plan.secrets(), public.iter());
+        let secrets = plan.secrets();
+        if !secrets.is_empty() {
+            let public = plan.output_changes.values().filter(|output| !output.is_sensitive());
+            let public: Vec<_> = public
+                .flat_map(|output| [&output.before, &output.after])
+                .cloned()
+                .map(Data::from_json)
+                .collect();
+            self.run.events.hide_attributes(&secrets, public.iter());
+        }
         for output in plan.output_changes.values().filter(|output| output.after_sensitive == true) {
             self.run.events.hide(&Data::from_json(output.after.clone()));
         }

@@ -105,9 +105,14 @@ impl Finisher<'_> {
         let gone = |problem: &Diagnostic| {
             layer.removed && matches!(problem.code, Some("unknown-instance" | "absent-layer"))
         };
-        let ByNeed { state, var_files, plan, apply, gates } = needed;
-        let by_need = Need::ALL.map(Some).into_iter().zip([state, var_files, plan, apply, gates]);
-        for (need, problems) in std::iter::once((None, problems)).chain(by_need) {
+        for (need, problems) in [
+            (None, problems),
+            (Some(Need::State), needed.state),
+            (Some(Need::VarFiles), needed.var_files),
+            (Some(Need::Plan), needed.plan),
+            (Some(Need::Apply), needed.apply),
+            (Some(Need::Gates), needed.gates),
+        ] {
             let (later, now) =
                 problems.list.into_iter().partition(|problem| put_off(problem) || gone(problem));
             self.findings.push(Error(now));

@@ -1,7 +1,7 @@
 //! Layers that cannot be planned until an upstream is applied.
 
 use super::{ID, defers, pair, previews, published};
-use crate::support::{Engine, Project, on_both};
+use crate::support::{Engine, Project, on_both, tls_provider};
 
 const CLUSTER: &str = r#"output "cluster" { value = { id = local.id, name = "known" } }"#;
 
@@ -16,17 +16,10 @@ fn defers_without_a_plan(s: &Project, words: &str) {
     assert!(!calls.of("down").iter().any(|call| call == "plan"), "{:?}", calls.of("down"));
 }
 
-/// The `tls` provider takes a proxy, and never dials it for these tests.
-fn tls(expression: &str) -> String {
-    format!(
-        "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = {expression}\n  }}\n}}\n"
-    )
-}
-
 #[test]
 fn an_unknown_that_reaches_a_provider_defers_without_a_plan() {
     on_both(|engine| {
-        let s = reading_cluster(engine, &tls("var.cluster.id"));
+        let s = reading_cluster(engine, &tls_provider("var.cluster.id"));
         defers_without_a_plan(&s, "`var.cluster.id` is not known yet and reaches provider `tls`");
     });
 }
@@ -54,7 +47,10 @@ fn it_reaches_a_provider_by_any_chain_of_references() {
         (module("in = var.cluster.id\n  count = 1"), "module.m[0].out"),
         (module("in = each.value\n  for_each = var.cluster"), "values(module.m)[0].out"),
     ] {
-        s.write("down/main.tf", format!("variable \"cluster\" {{}}\n{between}\n{}", tls(expression)));
+        s.write(
+            "down/main.tf",
+            format!("variable \"cluster\" {{}}\n{between}\n{}", tls_provider(expression)),
+        );
         defers(&s, "reaches provider `tls`");
     }
     assert!(!calls.of("down").iter().any(|call| call == "plan"));
@@ -69,7 +65,7 @@ fn an_override_by_an_empty_list_does_not_cut_the_chain() {
           depends_on = [terraform_data.r]
         }
     "#;
-    let s = reading_cluster(Engine::Terraform, &(down.to_owned() + &tls("data.local_file.f.id")))
+    let s = reading_cluster(Engine::Terraform, &(down.to_owned() + &tls_provider("data.local_file.f.id")))
         .file("down/override.tf", r#"data "local_file" "f" { depends_on = [] }"#);
     defers_without_a_plan(&s, "reaches provider `tls`");
 }
@@ -77,8 +73,8 @@ fn an_override_by_an_empty_list_does_not_cut_the_chain() {
 #[test]
 fn it_reaches_a_provider_in_a_downloaded_module() {
     on_both(|engine| {
-        let s =
-            reading_cluster(engine, "").layer("remote", &format!("variable \"in\" {{}}\n{}", tls("var.in")));
+        let s = reading_cluster(engine, "")
+            .layer("remote", &format!("variable \"in\" {{}}\n{}", tls_provider("var.in")));
         let source = published(&s, "remote");
         s.append(
             "down/main.tf",
@@ -100,7 +96,7 @@ fn a_known_part_may_reach_a_provider() {
         resource "terraform_data" "y" { input = var.cluster.id }
     "#;
     let passes = "variable \"in\" {}\nvariable \"other\" {}\noutput \"out\" { value = var.in }\n";
-    let s = reading_cluster(Engine::Terraform, &format!("{between}{}", tls("module.m.out.name")));
+    let s = reading_cluster(Engine::Terraform, &format!("{between}{}", tls_provider("module.m.out.name")));
     previews(&s.layer("passes", passes), &["terraform_data.y create"]);
 }
 
@@ -209,7 +205,7 @@ fn an_unknown_module_source_or_encryption_key_defers() {
 fn a_broken_configuration_fails_and_is_not_deferred() {
     on_both(|engine| {
         let broken = r#"resource "terraform_data" "z" { input = [var.id, local.misspelt] }"#;
-        for rest in [String::new(), tls("var.id")] {
+        for rest in [String::new(), tls_provider("var.id")] {
             let s = pair(engine, ID, &format!("{COUNTS}{broken}\n{rest}"));
             let plan = s.report(&["plan"]).code(1);
             plan.has(&[("down", "failed")]).says("misspelt").never_says("stackctl_preview");

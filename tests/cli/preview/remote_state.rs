@@ -1,7 +1,7 @@
 //! Layers that read others through `terraform_remote_state`.
 
 use super::{ID, apply_and_unsettle, comes_true, defers, pair, previews, published};
-use crate::support::{Engine, Project, on_both};
+use crate::support::{Engine, Project, on_both, tls_provider};
 
 fn reader(path: &str, rest: &str) -> String {
     format!(
@@ -146,12 +146,7 @@ fn a_read_in_a_downloaded_module_defers_while_outputs_change() {
 
 #[test]
 fn only_an_unknown_output_that_reaches_a_provider_defers() {
-    let provider = |output| {
-        format!(
-            "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    \
-             username = data.terraform_remote_state.up.outputs.{output}\n  }}\n}}\n"
-        )
-    };
+    let provider = |output| tls_provider(&format!("data.terraform_remote_state.up.outputs.{output}"));
     let outputs = format!("{ID}\noutput \"name\" {{ value = \"known\" }}");
     let s = unwired(Engine::Terraform, &outputs, &(reader(UP, "") + &provider("name") + USES_ID));
     previews(&s, &["terraform_data.y create"]);

@@ -188,8 +188,8 @@ fn source_that_changes_during_the_run_holds_the_layer() {
 fn credentials_and_ephemeral_inputs_are_read_afresh() {
     on_both(|engine| {
         let root = format!(
-            "variable \"token\" {{ sensitive = true }}\nvariable \"once\" {{ ephemeral = true }}\n\
-             provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = var.token\n  }}\n}}\n{}",
+            "variable \"token\" {{ sensitive = true }}\nvariable \"once\" {{ ephemeral = true }}\n{}{}",
+            tls_provider("var.token"),
             running("x", "echo $WHO > ../who")
         );
         let s = Project::on(engine)
@@ -215,17 +215,11 @@ fn a_variable_that_env_sets_is_bound_unless_only_a_provider_takes_it() {
     let root = r#"
         variable "target" {}
         variable "user" {}
-        provider "tls" {
-          proxy {
-            url      = "http://127.0.0.1:1"
-            username = var.user
-          }
-        }
         resource "terraform_data" "x" { input = var.target }
     "#;
     let s = Project::new()
         .manifest("[layers.a]\nenv = { TF_VAR_target = \"${env.TARGET}\", TF_VAR_user = \"${env.WHO}\" }")
-        .layer("a", root)
+        .layer("a", &(tls_provider("var.user") + root))
         .env("TARGET", "staging")
         .env("WHO", "planner");
     save(&s, &[]);
@@ -341,11 +335,7 @@ fn a_hook_that_writes_other_source_than_was_reviewed_runs_once_and_holds_its_lay
 
 #[test]
 fn a_plan_is_made_again_when_it_may_hold_an_expired_token() {
-    let provider = |user: &str| {
-        format!(
-            "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = {user}\n  }}\n}}\n{PLAIN}"
-        )
-    };
+    let provider = |user: &str| tls_provider(user) + PLAIN;
     let by_variable = provider("var.token") + "variable \"token\" {}";
     let by_data = provider("data.local_file.token.content")
         + "data \"local_file\" \"token\" { filename = \"main.tf\" }";

@@ -44,6 +44,13 @@ pub fn is_alive(pid: u32) -> bool {
     ps.expect("ps runs").stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
 }
 
+/// The `tls` provider takes a proxy, and never dials it for these tests.
+pub fn tls_provider(expression: &str) -> String {
+    format!(
+        "provider \"tls\" {{\n  proxy {{\n    url = \"http://127.0.0.1:1\"\n    username = {expression}\n  }}\n}}\n"
+    )
+}
+
 /// A path in this repository.
 pub fn repository(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -81,11 +81,7 @@ impl UnitConfig {
         config.is_evaluated_whole = tracer.reaches_remote_state;
         if !settings.is_known() {
             let written = at(&settings, &["terraform_binary"]).to_text();
-            settings = render(
-                unit,
-                &config.uses,
-                &Unit::choose_engine(engine, written.as_deref()),
-            )?;
+            settings = render(unit, &config.uses, engine, written.as_deref())?;
         }
         config.take(unit, &settings);
         if !config.is_traced {

@@ -177,10 +177,23 @@ impl Estate {
         units.retain(|folder, _| needed.contains(folder));
         resolve_dependencies(&mut units)?;
         Ok(Self {
-            units: units.into_values().map(Arc::new).collect(),
+            units: linked(units),
             passed_over,
         })
     }
+}
+
+fn linked(units: BTreeMap<PathBuf, Unit>) -> Vec<Arc<Unit>> {
+    let units: BTreeMap<_, _> = units
+        .into_iter()
+        .map(|(dir, unit)| (dir, Arc::new(unit)))
+        .collect();
+    for unit in units.values() {
+        let upstreams = unit.dependencies.iter().map(|dir| &units[dir]);
+        unit.upstreams
+            .get_or_init(|| upstreams.map(Arc::downgrade).collect());
+    }
+    units.into_values().collect()
 }
 
 /// Makes each unit's dependencies a sorted list of other units. Terragrunt lists them in any order.
@@ -316,6 +329,7 @@ fn new_unit(terragrunt: &Terragrunt, estate: &Path, found: &Found) -> Unit {
                     .to_owned()
             })
             .collect(),
+        upstreams: OnceLock::new(),
         includes: found
             .include
             .iter()

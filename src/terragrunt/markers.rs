@@ -75,7 +75,7 @@ impl Answers {
                 .enumerate()
                 .filter(|(_, it)| replaced.touch(it.1))
             {
-                if found.target == Target::Setup || found.reaches_command {
+                if found.needs_real_value() {
                     return Err(not_known(found).into());
                 }
                 let is_exact = found.is_direct
@@ -93,6 +93,12 @@ impl Answers {
             }
         }
         Ok(answers)
+    }
+
+    /// What `output -json` prints for an upstream that has a marker for each of `uses`, and nothing else.
+    pub(super) fn made_up<'a>(uses: impl IntoIterator<Item = &'a OutputUse>) -> String {
+        let readers = uses.into_iter().map(|found| (&found.path[..], found));
+        Self::default().print(None, &Vec::from_iter(readers), &mut Replaced::default())
     }
 
     fn note(&mut self, found: &OutputUse, is_exact: bool) {

@@ -35,6 +35,7 @@ fn unit(strategy: &str, inherited: &str, own: &str) -> (Unit, TempDir) {
         file: dir.join("terragrunt.hcl"),
         span: Span::of_text("app", String::new()),
         dependencies: vec![dir.join("net")],
+        upstreams: OnceLock::new(),
         includes: [("it".to_owned(), dir.join("common.hcl"))].into(),
         reading: Vec::new(),
         is_read_only: false,

@@ -56,6 +56,11 @@ impl OutputUse {
         self.path.first()
     }
 
+    /// Whether a marker would do harm here even while the unit is only being located.
+    pub(super) fn needs_real_value(&self) -> bool {
+        self.target == Target::Setup || self.reaches_command
+    }
+
     /// `dependency.vpc.outputs.id`, with no further steps.
     pub fn spelling(&self) -> String {
         let output = self

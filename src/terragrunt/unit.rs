@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{OnceLock, Weak};
 
 use super::find::STACK_FILE;
 use super::program::exported;
@@ -28,6 +28,8 @@ pub struct Unit {
     pub span: Span,
     /// The folders of the units that come before it.
     pub dependencies: Vec<PathBuf>,
+    /// Those units, once the whole estate is listed.
+    pub(super) upstreams: OnceLock<Vec<Weak<Unit>>>,
     /// By the label of the `include` block.
     pub includes: BTreeMap<String, PathBuf>,
     /// The files that Terragrunt reads for it, and those that it was generated from.

@@ -164,6 +164,50 @@ fn computed_settings_are_read_though_a_function_rejects_a_mock_or_a_made_up_outp
     }
 }
 
+/// `app` has a computed setting, and a hook on an output of `mid`. With no `remote_state`,
+/// Terragrunt evaluates all of `mid` to read that output.
+fn hook_on_an_upstream_that_is_evaluated_whole(mid_terraform: &str) -> Project {
+    let hook = indoc! {r#"
+        before_hook "say" {
+          commands = ["apply"]
+          execute  = ["echo", "the hook got", dependency.mid.outputs.seen.text]
+        }
+    "#};
+    let app = r#"dependency "mid" { config_path = "${get_terragrunt_dir()}/../mid" }"#;
+    let mid = on_net("text = dependency.net.outputs.ids[1]");
+    estate(&[("net", "")])
+        .file("root.hcl", "")
+        .file("mid/terragrunt.hcl", unit("mid", mid_terraform, &mid))
+        .file("app/terragrunt.hcl", unit("app", hook, app))
+}
+
+#[test]
+fn computed_settings_are_read_though_a_hook_needs_an_upstream_that_is_evaluated_whole() {
+    let s = hook_on_an_upstream_that_is_evaluated_whole("");
+    s.run(&["apply", "--auto-approve"])
+        .code(0)
+        .stderr_has("the hook got fixed")
+        .never_says("stackctl0unknown");
+}
+
+#[test]
+fn reading_computed_settings_gives_an_upstream_s_hook_no_made_up_value() {
+    let s = hook_on_an_upstream_that_is_evaluated_whole(indoc! {r#"
+        before_hook "log" {
+          commands = ["output"]
+          execute  = ["sh", "-c", "echo $TF_VAR_text >> ${get_terragrunt_dir()}/../given"]
+        }
+    "#});
+    s.run(&["apply", "--auto-approve"])
+        .code(1)
+        .stderr_has("Terragrunt cannot read `app`")
+        .stderr_has("as plain strings");
+    s.replace("app/terragrunt.hcl", "${get_terragrunt_dir()}/", "");
+    s.run(&["apply", "--auto-approve"]).code(0);
+    let given = s.read("given");
+    assert!(given.lines().all(|line| line == "fixed"), "{given}");
+}
+
 #[test]
 fn a_cycle_and_a_dependency_that_does_not_exist_are_errors() {
     let on = |other: &str| format!("dependencies {{ paths = [\"../{other}\"] }}");

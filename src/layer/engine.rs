@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::sync::MutexGuard;
 
 use super::commands::HookRunner;
-use super::early::EarlyVariables;
+use super::early_variables::EarlyVariables;
 use super::progress::Progress;
 use super::unit::{self, OpenCall};
 use super::{InitMode, LayerContext, ResolvedInputs, bootstrap, init, state};

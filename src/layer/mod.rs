@@ -6,7 +6,7 @@ mod bootstrap;
 mod cache;
 mod commands;
 mod context;
-mod early;
+mod early_variables;
 mod engine;
 pub mod errored_state;
 mod executor;

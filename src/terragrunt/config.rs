@@ -151,6 +151,12 @@ impl UnitConfig {
             }));
     }
 
+    /// The uses that its source shows, without those that are only assumed.
+    pub(super) fn written_uses(&self) -> impl Iterator<Item = &OutputUse> {
+        let uses = self.uses.iter();
+        uses.filter(|found| self.is_traced || found.output().is_some())
+    }
+
     /// The dependencies whose outputs Terragrunt asks for.
     pub fn read_dependencies(&self) -> impl Iterator<Item = &Dependency> {
         self.dependencies
@@ -176,10 +182,15 @@ impl UnitConfig {
 
     /// Whether an upstream's output may go into this input.
     pub fn may_wire(&self, input: &str) -> bool {
-        let mut uses = self
-            .read_dependencies()
-            .flat_map(|dependency| self.uses_by(dependency));
-        uses.any(|found| found.target.may_reach(input))
+        self.spellings_into(input).next().is_some()
+    }
+
+    /// The spelling of each use of an output that may go into this input.
+    pub fn spellings_into(&self, input: &str) -> impl Iterator<Item = String> {
+        self.read_dependencies()
+            .flat_map(|dependency| self.uses_by(dependency))
+            .filter(move |found| found.target.may_reach(input))
+            .map(OutputUse::spelling)
     }
 
     pub fn has_hook(&self, command: &str) -> bool {
@@ -188,11 +199,7 @@ impl UnitConfig {
 
     /// Whether an upstream's output may go into a generated file.
     pub(super) fn generates_from_outputs(&self) -> bool {
-        !self.is_traced
-            || self
-                .uses
-                .iter()
-                .any(|found| matches!(found.target, Target::FileOrHook | Target::Setup))
+        !self.is_traced || self.uses.iter().any(OutputUse::is_outside_inputs)
     }
 
     pub fn has_error_hook(&self) -> bool {

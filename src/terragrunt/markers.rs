@@ -95,10 +95,13 @@ impl Answers {
         Ok(answers)
     }
 
-    /// What `output -json` prints for an upstream that has a marker for each of `uses`, and nothing else.
+    /// What `output -json` prints for an upstream that has a value for each of `uses`, and nothing else.
     pub(super) fn made_up<'a>(uses: impl IntoIterator<Item = &'a OutputUse>) -> String {
         let readers = uses.into_iter().map(|found| (&found.path[..], found));
-        Self::default().print(None, &Vec::from_iter(readers), &mut Replaced::default())
+        let printed =
+            Self::default().print(None, &Vec::from_iter(readers), &mut Replaced::default());
+        // More functions accept a plain word than a marker.
+        MARKER.replace_all(&printed, "unknown").into_owned()
     }
 
     fn note(&mut self, found: &OutputUse, is_exact: bool) {

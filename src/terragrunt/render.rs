@@ -5,7 +5,7 @@ use std::sync::Weak;
 
 use super::program::quoting;
 use super::stand_in::Script;
-use super::{Answers, OutputUse, Target, Unit};
+use super::{Answers, OutputUse, Unit};
 use crate::base::diagnostic::Result;
 use crate::base::value::Data;
 use crate::engine::{Engine, document};
@@ -20,24 +20,16 @@ pub fn render(
     chosen: Option<&str>,
     written: Option<&str>,
 ) -> Result<Data> {
-    let needed: Vec<_> = uses
-        .iter()
-        .filter(|found| matches!(found.target, Target::FileOrHook | Target::Setup))
-        .collect();
-    let also_for_upstreams = std::iter::once_with(|| {
-        let theirs = upstream_uses(unit, chosen)?;
-        Some(Answers::made_up(needed.iter().copied().chain(&theirs)))
-    });
+    let needed = Vec::from_iter(uses.iter().filter(|found| found.is_outside_inputs()));
+    let made_up = std::iter::once_with(|| made_up_answers(unit, uses, &needed, chosen));
     let mocks = "{}".to_owned();
-    let answers = [
-        Answers::made_up(needed.clone()),
-        Answers::made_up([]),
-        mocks,
-    ];
+    let answers = std::iter::once(Answers::made_up([]))
+        .chain(made_up.flatten().flatten())
+        .chain([mocks]);
     let engine = Engine::find(Some(&Unit::choose_engine(chosen, written))).ok();
     let mut tried = BTreeSet::new();
     let mut said = String::new();
-    for outputs in answers.into_iter().chain(also_for_upstreams.flatten()) {
+    for outputs in answers {
         if !tried.insert(outputs.clone()) {
             continue;
         }
@@ -66,8 +58,28 @@ pub fn render(
     .into())
 }
 
-/// The uses in the upstreams that Terragrunt evaluates whole on the way. Such an upstream gives no
-/// outputs unless it gets its own. `None` if one cannot be read, or must not get a made-up value.
+/// An answer with the `needed` outputs, and one that also has those which the upstreams use. Every
+/// upstream gets the same answer, so it has no output of a name that a command or a download takes.
+fn made_up_answers(
+    unit: &Unit,
+    uses: &[OutputUse],
+    needed: &[&OutputUse],
+    chosen: Option<&str>,
+) -> Option<[String; 2]> {
+    needed.first()?;
+    let theirs = upstream_uses(unit, chosen)?;
+    let harmful = (uses.iter().filter(|found| found.reaches_command))
+        .chain(theirs.iter().filter(|found| found.needs_real_value()));
+    let names: BTreeSet<_> = harmful.map(OutputUse::output).collect::<Option<_>>()?;
+    let answer = |more: &[OutputUse]| {
+        let all = needed.iter().copied().chain(more);
+        Answers::made_up(all.filter(|found| found.output().is_none_or(|it| !names.contains(it))))
+    };
+    Some([answer(&[]), answer(&theirs)])
+}
+
+/// The uses in the upstreams that Terragrunt may evaluate whole on the way. Such an upstream gives
+/// no outputs unless it gets its own. `None` if one cannot be read.
 fn upstream_uses(unit: &Unit, chosen: Option<&str>) -> Option<Vec<OutputUse>> {
     let mut uses = Vec::new();
     let mut seen = BTreeSet::new();
@@ -76,9 +88,9 @@ fn upstream_uses(unit: &Unit, chosen: Option<&str>) -> Option<Vec<OutputUse>> {
         let upstream = Weak::upgrade(&upstream)?;
         let config = upstream.read_config(chosen).ok()?;
         if config.is_evaluated_whole && seen.insert(upstream.dir.clone()) {
-            uses.extend(config.uses.iter().cloned());
+            uses.extend(config.written_uses().cloned());
             pending.extend(upstream.upstreams.get()?.iter().cloned());
         }
     }
-    (!uses.iter().any(OutputUse::needs_real_value)).then_some(uses)
+    Some(uses)
 }

@@ -56,6 +56,10 @@ impl OutputUse {
         self.path.first()
     }
 
+    pub(super) fn is_outside_inputs(&self) -> bool {
+        matches!(self.target, Target::FileOrHook | Target::Setup)
+    }
+
     /// Whether a marker would do harm here even while the unit is only being located.
     pub(super) fn needs_real_value(&self) -> bool {
         self.target == Target::Setup || self.reaches_command

@@ -146,8 +146,8 @@ fn progress(line: &str) -> Option<MessageKind> {
     static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(concat!(
             r#"^((?:[^\s\[:]|\[(?:[0-9]+|"(?:[^"\\]|\\.)*")\])+)(?: \(deposed object [0-9a-f]+\))?: "#,
-            r"(?:(Refreshing state|Reading|Still reading)\.\.\.",
-            r"|(?:Preparing import|(?:Still )?(?i:opening|renewing|closing)|Configuration unknown, deferring)\.\.\.",
+            r"(?:(Refreshing state|Reading|Still reading)\.\.\.(?: \[|$)",
+            r"|(?:Preparing import|(?:Still )?(?i:opening|renewing|closing)|Configuration unknown, deferring)\.\.\.(?: \[|$)",
             r"|(?:Read|Open|Opening|Renew|Close|Closing) complete after |Deferred due to )",
         ))
         .expect("the pattern is valid")

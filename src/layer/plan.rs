@@ -8,7 +8,6 @@ use std::time::Instant;
 
 use tempfile::TempDir;
 
-use super::plan_errors::is_prevent_destroy;
 use super::plan_json::{hooks_read_plans, plan_json, read_plan};
 use super::secrets::hide_plan_secrets;
 use super::state::CachedState;
@@ -19,7 +18,7 @@ use crate::base::diagnostic::{Context, Diagnostic, Error, Result};
 use crate::base::private;
 use crate::base::value::{Outputs, Value};
 use crate::engine::plan::Plan;
-use crate::engine::plan_file::{self, PlanSummary};
+use crate::engine::plan_file::PlanSummary;
 use crate::engine::state::State;
 use crate::engine::{Planned, Session, files, flag};
 use crate::event::{Status, Step};
@@ -65,7 +64,7 @@ pub struct LayerPlan {
 
 pub(super) struct PlanFailure {
     pub error: Error,
-    /// What the engine had planned by then. It is read only if `prevent_destroy` refused it.
+    /// What the engine had planned by then. The oldest engines save no plan after an error.
     pub partial: Box<Plan>,
 }
 
@@ -225,11 +224,14 @@ impl Executor<'_> {
         self.engine.has_validated |= file.exists();
         plan.warnings = self.engine.progress.take_warnings();
         // An error may quote a secret that only the unfinished plan marks.
+        let mut partial = Box::<Plan>::default();
         if called.is_err()
-            && let Some(json) = plan_file::plan_json(&file, self.program())
-            && let Ok(unfinished) = serde_json::from_value(json)
+            && file.exists()
+            && let Ok(json) = plan_json(self, &file, request).await
+            && let Ok(unfinished) = Plan::parse(json.get())
         {
             hide_plan_secrets(self.cx.events(), &unfinished);
+            *partial = unfinished;
         }
         if let Some(dir) = request.preview_dir {
             if let Err(error) = &mut called {
@@ -240,18 +242,10 @@ impl Executor<'_> {
             restore_paths(dir, &mut plan.warnings);
         }
         self.add_warnings(&plan.warnings);
-        let mut failure = match called {
-            Ok(planned) => return Ok(planned),
-            Err(error) => PlanFailure::from(error),
-        };
-        self.log_warnings(plan);
-        // The oldest engines save no plan after an error.
-        if failure.error.0.iter().any(is_prevent_destroy)
-            && let Ok(json) = plan_json(self, &file, request).await
-        {
-            *failure.partial = Plan::parse(json.get())?;
-        }
-        Err(failure)
+        called.map_err(|error| {
+            self.log_warnings(plan);
+            PlanFailure { error, partial }
+        })
     }
 
     fn log_warnings(&self, plan: &LayerPlan) {

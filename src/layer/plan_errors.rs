@@ -49,7 +49,7 @@ const VALUE_ERRORS: &[&str] = &[
     "Unsupported attribute",
 ];
 
-pub fn is_prevent_destroy(found: &Diagnostic) -> bool {
+fn is_prevent_destroy(found: &Diagnostic) -> bool {
     found
         .message
         .to_lowercase()

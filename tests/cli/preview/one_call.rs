@@ -232,3 +232,59 @@ fn a_warning_is_logged_only_once_the_plans_secrets_are_masked() {
         .stderr_has("sensitive_content")
         .never_says("canary");
 }
+
+/// Only a plan of this root says that `local.token` is a secret.
+const MARKED_TOKEN: &str = indoc! {r#"
+    locals { token = lower("CANARY-IN-A-MESSAGE") }
+    resource "terraform_data" "x" { input = sensitive(local.token) }
+"#};
+
+#[test]
+fn a_failed_plan_that_only_the_engine_can_read_has_its_secrets_masked() {
+    let root = indoc! {r#"
+        resource "terraform_data" "y" {
+          depends_on = [terraform_data.x]
+          lifecycle {
+            precondition {
+              condition     = local.token == ""
+              error_message = "It is ${local.token}."
+            }
+          }
+        }
+        terraform {
+          encryption {
+            key_provider "pbkdf2" "key" {
+              passphrase = "correct-horse-battery-staple"
+              iterations = 200000
+            }
+            method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+            plan { method = method.aes_gcm.method }
+          }
+        }
+    "#};
+    let s = Project::on(Engine::OpenTofu)
+        .manifest("[layers.a]")
+        .layer("a", &format!("{MARKED_TOKEN}{root}"));
+    s.run(&["plan", "-v"])
+        .code(1)
+        .stderr_has("It is (sensitive value).")
+        .never_says("canary");
+}
+
+#[test]
+fn a_warning_s_line_that_looks_like_progress_releases_no_secret() {
+    let check = indoc! {r#"
+        check "token" {
+          assert {
+            condition     = local.token == ""
+            error_message = "Bad:\napi: Reading... failed\nIt is ${local.token}."
+          }
+        }
+    "#};
+    let root = format!("{MARKED_TOKEN}{check}");
+    let s = Project::new().manifest("[layers.a]").layer("a", &root);
+    s.run(&["plan", "-v"])
+        .code(0)
+        .stderr_has("It is (sensitive value).")
+        .never_says("canary");
+}

@@ -18,7 +18,8 @@ pub struct Origins {
     pub outside: bool,
     /// Any file, or the time of the plan.
     pub file_or_time: bool,
-    /// Inputs and outputs read from states, named as in `ResolvedInputs::wired`.
+    /// Inputs and outputs read from states, named as in `ResolvedInputs::wired`. An output that has no
+    /// value is here too, and `ADDRESS.outputs` stands for all.
     pub inputs: Vec<String>,
     /// The root's variables that a var file could set.
     pub other_variables: Vec<String>,
@@ -194,6 +195,7 @@ impl<'a> OriginFinder<'a> {
                     origins.unknown_input |= !value.is_known();
                     origins.inputs.push(name.clone());
                 }
+                origins.inputs.extend(config.spellings_into(item.name()));
                 origins.outside |= config.may_read_other_files();
                 // A var file outranks a unit's inputs.
                 origins.other_variables.push(item.name().to_owned());
@@ -214,13 +216,14 @@ impl<'a> OriginFinder<'a> {
             Kind::Data | Kind::Ephemeral => match self.inputs.remote_states.get(&address) {
                 Some(remote) => {
                     origins.unknown_input |= remote.is_planned;
-                    let used = need.path.get(1).copied().flatten();
-                    let names = remote.outputs.keys();
-                    origins.inputs.extend(
-                        names
-                            .filter(|name| used.is_none_or(|used| used == *name))
-                            .map(|name| format!("{address}.outputs.{name}")),
-                    );
+                    let named = |name: &str| format!("{address}.outputs.{name}");
+                    if let Some(name) = need.path.get(1).copied().flatten() {
+                        origins.inputs.push(named(name));
+                    } else {
+                        let each = remote.outputs.keys().map(|name| named(name));
+                        origins.inputs.extend(each);
+                        origins.inputs.push(format!("{address}.outputs"));
+                    }
                 }
                 None => origins.outside = true,
             },

@@ -237,23 +237,25 @@ impl<'a> Causes<'a> {
     }
 }
 
-/// The upstream outputs that make an input, named as in `ResolvedInputs::wired`.
+/// The upstream outputs that make an input, named as in `Origins::inputs`.
 pub fn sources(run: &Run, id: LayerId, input: &str) -> Vec<(LayerId, String)> {
     if let Some(input) = run.stack[id].inputs.get(input) {
         let references = input.expr.references().into_iter();
         return references.map(|to| (to.layer, to.output)).collect();
     }
-    let read = input.rsplit_once(".outputs.").and_then(|(read, output)| {
-        let dependency = run.stack[id]
-            .unit
-            .as_ref()
-            .and_then(|link| link.upstream_named(read));
-        Some((
-            dependency.or_else(|| remote_reads(&run.stack, id).remove(read)?)?,
-            output.to_owned(),
-        ))
-    });
-    Vec::from_iter(read)
+    let upstream_of = |read: &str| {
+        let link = run.stack[id].unit.as_ref();
+        link.and_then(|link| link.upstream_named(read))
+            .or_else(|| remote_reads(&run.stack, id).remove(read)?)
+    };
+    if let Some(upstream) = input.strip_suffix(".outputs").and_then(upstream_of) {
+        // An output that is being removed is no longer declared.
+        let mut names = BTreeSet::from_iter(run.stack[upstream].root.outputs.keys().cloned());
+        names.extend(run.pending.borrow().changing_outputs(upstream).cloned());
+        return names.into_iter().map(|name| (upstream, name)).collect();
+    }
+    let read = input.rsplit_once(".outputs.");
+    Vec::from_iter(read.and_then(|(read, output)| Some((upstream_of(read)?, output.to_owned()))))
 }
 
 /// For each unknown output that makes the input, whether it is provisional.

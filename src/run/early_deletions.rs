@@ -36,12 +36,13 @@ impl<'a> EarlyDeletions<'a> {
 
     /// The layers that may be changed: the selected ones, and those that delete early.
     pub fn changed_layers(&self) -> impl Iterator<Item = LayerId> {
-        let early = self
-            .parts
-            .iter()
-            .filter(|(_, it)| !it.early_deletions.is_empty());
-        let layers = self.order.acting().chain(early.map(|(id, _)| *id));
-        layers.collect::<BTreeSet<_>>().into_iter()
+        let early = self.deleting_parts().map(|(id, _)| *id);
+        BTreeSet::from_iter(self.order.acting().chain(early)).into_iter()
+    }
+
+    fn deleting_parts(&self) -> impl Iterator<Item = (&LayerId, &&SavedLayerPlan)> {
+        let parts = self.parts.iter();
+        parts.filter(|(_, it)| !it.early_deletions.is_empty())
     }
 
     /// The run's order, in which each upstream also waits for what its early deletions need: the
@@ -51,11 +52,7 @@ impl<'a> EarlyDeletions<'a> {
         let stack = &self.run.stack;
         let selected = |name: &String| stack.find(name).filter(|id| self.order.acts_on(*id));
         let mut edges = BTreeSet::from_iter(self.order.edges.iter().copied());
-        for (id, part) in self
-            .parts
-            .iter()
-            .filter(|(_, it)| !it.early_deletions.is_empty())
-        {
+        for (id, part) in self.deleting_parts() {
             let mut removed = stack.all_dependents(&[*id]);
             removed.retain(|id| stack[*id].removed && self.order.acts_on(*id));
             for deletion in part.early_deletions.values() {
@@ -160,7 +157,10 @@ impl<'a> EarlyDeletions<'a> {
         for id in self.key_layers(deletion) {
             let then = &self.parts[&id].fingerprint()?.state;
             let now = run.state(id).await?;
-            if !now.state.is_partial && now.state.version == *then {
+            // An apply that fails may have stored the state too.
+            if run.layer(id).record().unfinished
+                || (!now.state.is_partial && now.state.version == *then)
+            {
                 return Ok(Some(format!(
                     "`{}` decides the keys, and has not been applied",
                     name(id)

@@ -51,6 +51,11 @@ impl PendingChanges {
         self.causes.get(output)
     }
 
+    pub fn changing_outputs(&self, id: LayerId) -> impl Iterator<Item = &String> {
+        let rest = self.causes.range((id, String::new())..);
+        rest.map_while(move |((layer, name), _)| (*layer == id).then_some(name))
+    }
+
     /// Whether the layer's planned outputs may differ from those of its real plan.
     pub fn is_previewed(&self, id: LayerId) -> bool {
         self.previewed.contains(&id)

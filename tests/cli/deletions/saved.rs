@@ -98,6 +98,58 @@ fn keys_from_another_layer_count_only_once_that_is_applied() {
     stack.run(&["apply", "--plan", "reviewed.plan"]).code(0);
 }
 
+/// `web` has a server for each of the `keys`, which it reads from the state of the layer `names`.
+fn with_keys_from_a_state(keys: &str) -> Project {
+    let web = WEB.replace(
+        "= var.subnets",
+        &format!("= {{ for name in {keys} : name => var.subnets[name] }}"),
+    );
+    let read = indoc! {r#"
+        locals { names = data.terraform_remote_state.names.outputs }
+        data "terraform_remote_state" "names" {
+          backend = "local"
+          config  = { path = "../names/terraform.tfstate" }
+        }
+    "#};
+    let stack = network(Engine::Terraform, &format!("{web}{read}"))
+        .layer("names", r#"output "names" { value = ["a", "b"] }"#);
+    stack.append("stack.toml", "depends_on = [\"names\"]\n[layers.names]");
+    without_subnet_b(stack)
+}
+
+fn keys_from_a_removed_output_count_only_once_it_is_gone(keys: &str) {
+    let stack = with_keys_from_a_state(keys).layer("names", r#"output "other" { value = 1 }"#);
+    stack.run(&["plan", "--out", "reviewed.plan"]).code(0);
+    job(&stack, "net")
+        .code(1)
+        .stderr_has("`names` decides the keys, and has not been applied");
+    assert_eq!(servers(&stack), 2);
+}
+
+cases!(
+    keys_from_a_removed_output_count_only_once_it_is_gone,
+    by_name(r#"try(data.terraform_remote_state.names.outputs.names, ["a"])"#),
+    among_all(r#"lookup(local.names, "names", ["a"])"#),
+);
+
+#[test]
+fn keys_from_a_layer_whose_apply_failed_do_not_count() {
+    let names = indoc! {r#"
+        resource "terraform_data" "broken" {
+          provisioner "local-exec" { command = "false" }
+        }
+        output "names" { value = ["a"] }
+    "#};
+    let stack = with_keys_from_a_state("local.names.names").layer("names", names);
+    stack.run(&["plan", "--out", "reviewed.plan"]).code(0);
+    job(&stack, "names").code(1);
+    stack
+        .run(&["apply", "--plan", "reviewed.plan", "net"])
+        .code(1)
+        .stderr_has("`names` decides the keys, and has not been applied");
+    assert_eq!(servers(&stack), 2);
+}
+
 #[test]
 fn the_upstream_s_job_sees_an_import_that_came_later() {
     let stack = planned(Engine::Terraform).layer("new", "");

@@ -5,7 +5,7 @@ use crate::saved_plan::DeletionOptions;
 
 #[derive(clap::Args, Debug)]
 pub struct DeletionFlags {
-    /// When a layer and its upstream both replace resources, delete the layer's old ones first
+    /// Delete a layer's old resources before its upstream's, also those that it replaces or may yet keep
     #[arg(long)]
     delete_first: bool,
 
@@ -29,7 +29,7 @@ impl DeletionFlags {
         }
         Err(Diagnostic::error("`--delete-first` needs a reviewed plan")
             .code(ErrorCode::InvalidFlag)
-            .note("it deletes resources whose replacement may prove needless")
+            .note("it deletes resources whose replacement or deletion may prove needless")
             .help("leave out `--auto-approve`; or run `stackctl plan --delete-first --out FILE`, then `stackctl apply --plan FILE`")
             .into())
     }

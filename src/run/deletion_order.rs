@@ -41,9 +41,11 @@ enum Doubt {
     #[strum(to_string = "the state does not list it under that address")]
     NotInState,
     #[strum(
-        to_string = "its keys come from a variable, which a command of `{0}` could set in a var file"
+        to_string = "an apply hook or a provisioner of `{0}` could write a var file that changes its keys"
     )]
     VarFile(String),
+    #[strum(to_string = "an apply hook or a provisioner of `{0}` could write its block again")]
+    WrittenBlock(String),
     #[strum(to_string = "its configuration cannot be read")]
     Unreadable,
     #[strum(to_string = "the layer has a pending `moved`, which fails a targeted plan")]
@@ -52,6 +54,16 @@ enum Doubt {
     Imported,
     #[strum(to_string = "`{0}` depends on it, and is not deleted first")]
     InUse(String),
+}
+
+impl Doubt {
+    /// Whether the user may settle it, by reviewing a plan that was made with `--delete-first`.
+    fn is_settled_by_flag(&self) -> bool {
+        matches!(
+            self,
+            Self::Replacement | Self::PreviewedKeys(_) | Self::VarFile(_) | Self::WrittenBlock(_)
+        )
+    }
 }
 
 /// Returns what to delete before an upstream is applied, and warns of what must wait. `upstream` is
@@ -170,12 +182,15 @@ impl Chooser<'_> {
         let is_used =
             |it: &&LayerId| feeders.contains(*it) || pending.deletes_object_in(**it, &old);
         let before: Vec<_> = self.deleters.iter().filter(is_used).copied().collect();
-        if before.is_empty() {
-            None
-        } else if self.run.options.deletions.delete_first {
-            Some(Ok(self.early(before, Vec::new())))
-        } else {
-            Some(Err(Doubt::Replacement))
+        let early = |before| self.early(before, Vec::new());
+        (!before.is_empty()).then(|| self.raise(Doubt::Replacement).map(|()| early(before)))
+    }
+
+    /// Fails with `doubt`, unless the user has settled it.
+    fn raise(&self, doubt: Doubt) -> Result<(), Doubt> {
+        match self.run.options.deletions.delete_first && doubt.is_settled_by_flag() {
+            true => Ok(()),
+            false => Err(doubt),
         }
     }
 
@@ -188,6 +203,9 @@ impl Chooser<'_> {
         );
         match declared(self.finder.tree, &resource.address) {
             Declared::Gone if engine_finds_it_gone => {
+                if let Some(writer) = self.upstream_with_commands() {
+                    self.raise(Doubt::WrittenBlock(self.run.stack[writer].name.clone()))?;
+                }
                 return Ok(self.early(all_deleters, Vec::new()));
             }
             Declared::Gone | Declared::Unknown => return Err(Doubt::Unreadable),
@@ -201,7 +219,7 @@ impl Chooser<'_> {
         if !keys.other_variables.is_empty()
             && let Some(writer) = self.upstream_with_commands()
         {
-            return Err(Doubt::VarFile(self.run.stack[writer].name.clone()));
+            self.raise(Doubt::VarFile(self.run.stack[writer].name.clone()))?;
         }
         let pending = self.run.pending.borrow();
         let mut changing = BTreeSet::new();
@@ -211,9 +229,11 @@ impl Chooser<'_> {
             .flat_map(|it| sources(self.run, self.id, it))
         {
             if pending.is_previewed(output.0) {
-                return Err(Doubt::PreviewedKeys(self.run.stack[output.0].name.clone()));
+                // It cannot be applied first, since it waits for an upstream of its own.
+                self.raise(Doubt::PreviewedKeys(self.run.stack[output.0].name.clone()))?;
+            } else {
+                changing.extend(pending.cause(&output).map(|_| output.0));
             }
-            changing.extend(pending.cause(&output).map(|_| output.0));
         }
         // The deletion is needed only if the layers that change its keys are really applied.
         let (before, after): (Vec<_>, _) = changing
@@ -333,7 +353,7 @@ fn warning(
     let lines = late
         .iter()
         .map(|(address, doubt)| format!("`{address}`: {doubt}"));
-    let help = if late.values().any(|doubt| *doubt == Doubt::Replacement) {
+    let help = if late.values().any(Doubt::is_settled_by_flag) {
         "to delete the old objects first, plan with `--delete-first`, and apply that plan"
     } else {
         "if the upstream fails for that reason, remove what uses its resources in an earlier change"

@@ -234,7 +234,7 @@ fn keys_from_a_var_file_that_an_upstream_s_hook_could_rewrite() {
         "[layers.net]",
         "[layers.net]\nhooks.after_apply = [\"true\"]",
     );
-    assert_order_is_kept(&stack, "a command of `net` could set");
+    assert_order_is_kept(&stack, "`net` could write a var file");
 }
 
 #[test]
@@ -274,7 +274,7 @@ fn keys_from_a_default_that_a_provisioner_could_override(writer: &str) {
     let stack = network(Engine::Terraform, &web);
     let source = format!("git::file://{}", module.dir.display());
     stack.append("net/main.tf", &writer.replace("SOURCE", &source));
-    assert_order_is_kept(&without_subnet_b(stack), "a command of `net` could set");
+    assert_order_is_kept(&without_subnet_b(stack), "`net` could write a var file");
 }
 
 const PROVISIONED: &str = indoc! {r#"
@@ -291,3 +291,18 @@ cases!(
     in_the_root(PROVISIONED),
     in_a_downloaded_module(r#"module "writer" { source = "SOURCE" }"#),
 );
+
+#[test]
+fn a_block_that_an_upstream_s_hook_writes() {
+    let (variable, block) = WEB.split_once('\n').unwrap();
+    let stack = network(Engine::Terraform, variable).file("net/block", block);
+    stack.replace(
+        "stack.toml",
+        "[layers.net]",
+        "[layers.net]\nhooks.after_apply = [\"cp block ../web/generated.tf\"]",
+    );
+    let stack = without_subnet_b(stack);
+    // As in a fresh checkout.
+    std::fs::remove_file(stack.path("web/generated.tf")).unwrap();
+    assert_order_is_kept(&stack, "`net` could write its block again");
+}

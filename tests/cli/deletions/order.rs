@@ -113,6 +113,62 @@ fn a_replacement_waits_unless_it_is_to_be_deleted_first() {
 }
 
 #[test]
+fn the_flag_deletes_along_a_chain_whose_keys_pass_through_a_previewed_layer() {
+    let servers = indoc! {r#"
+        variable "subnets" { type = map(string) }
+        resource "terraform_data" "server" {
+          for_each = var.subnets
+          provisioner "local-exec" {
+            when    = destroy
+            command = "! ls ../used/${self.id}.*"
+          }
+        }
+        output "servers" { value = { for name, server in terraform_data.server : name => server.id } }
+    "#};
+    let stack =
+        network(Engine::Terraform, servers).layer("dns", &WEB.replace("subnets", "servers"));
+    stack.append("stack.toml", "[layers.dns]\ninputs_from = [\"web\"]");
+    let stack = without_subnet_b(stack);
+    stack
+        .run(&["plan"])
+        .code(0)
+        .stderr_has("plan with `--delete-first`");
+
+    let plan = stack.report(&["plan", "--delete-first", "--out", "reviewed.plan"]);
+    assert_eq!(deleted_first(&plan, "dns"), [SERVER_B]);
+    let apply = stack.report(&["apply", "--plan", "reviewed.plan"]).code(0);
+    assert_eq!(apply.changes("dns"), plan.changes("dns"));
+    assert_nothing_is_left(&stack);
+}
+
+fn the_flag_deletes_first_though_the_upstream_has_a_hook(web: &str) {
+    let stack = without_subnet_b(network(Engine::Terraform, WEB)).layer("web", web);
+    stack.replace(
+        "stack.toml",
+        "[layers.net]",
+        "[layers.net]\nhooks.after_apply = [\"true\"]",
+    );
+    assert_eq!(deleted_first(&stack.report(&["plan"]), "web"), [""; 0]);
+    stack
+        .run(&["plan", "--delete-first", "--out", "reviewed.plan"])
+        .code(0);
+    stack.run(&["apply", "--plan", "reviewed.plan"]).code(0);
+    assert_nothing_is_left(&stack);
+}
+
+cases!(
+    the_flag_deletes_first_though_the_upstream_has_a_hook,
+    a_block_that_is_gone("variable \"subnets\" {}"),
+    keys_from_a_default(&format!(
+        "{}variable \"names\" {{ default = [\"a\"] }}",
+        WEB.replace(
+            "= var.subnets",
+            "= { for name in var.names : name => var.subnets[name] }"
+        )
+    )),
+);
+
+#[test]
 fn a_server_that_leaves_a_deleted_subnet_can_be_deleted_first() {
     let web = indoc! {r#"
         variable "subnets" { type = map(string) }

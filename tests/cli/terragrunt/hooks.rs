@@ -177,7 +177,7 @@ fn nothing_is_deleted_first_if_an_upstream_s_hook_could_write_the_var_file_for_i
     s.replace("net/terragrunt.hcl", "text = \"1\"", "text = \"2\"");
     s.run(&["plan"])
         .code(0)
-        .stderr_has("a command of `net` could set");
+        .stderr_has("`net` could write a var file");
     let applied = s.apply();
     assert!(applied.changes("app").is_empty(), "{applied}");
 }

@@ -251,20 +251,11 @@ fn a_failed_plan_that_only_the_engine_can_read_has_its_secrets_masked() {
             }
           }
         }
-        terraform {
-          encryption {
-            key_provider "pbkdf2" "key" {
-              passphrase = "correct-horse-battery-staple"
-              iterations = 200000
-            }
-            method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
-            plan { method = method.aes_gcm.method }
-          }
-        }
     "#};
     let s = Project::on(Engine::OpenTofu)
         .manifest("[layers.a]")
-        .layer("a", &format!("{MARKED_TOKEN}{root}"));
+        .layer("a", &format!("{MARKED_TOKEN}{root}"))
+        .file("a/encryption.tf", PLAN_ENCRYPTION);
     s.run(&["plan", "-v"])
         .code(1)
         .stderr_has("It is (sensitive value).")

@@ -79,22 +79,11 @@ fn a_wrapper_that_hides_exit_code_2_does_not_hide_drift() {
 
 #[test]
 fn a_wrapper_that_hides_exit_code_2_does_not_hide_changes_in_an_encrypted_plan() {
-    let root = indoc! {r#"
-        terraform {
-          encryption {
-            key_provider "pbkdf2" "key" {
-              passphrase = "correct-horse-battery-staple"
-              iterations = 200000
-            }
-            method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
-            plan { method = method.aes_gcm.method }
-          }
-        }
-        resource "terraform_data" "x" {}
-    "#};
+    let root = r#"resource "terraform_data" "x" {}"#;
     let s = Project::on(Engine::OpenTofu)
         .manifest("[layers.a]\n")
-        .layer("a", root);
+        .layer("a", root)
+        .file("a/encryption.tf", PLAN_ENCRYPTION);
     s.shim(HIDES_EXIT_CODE_2);
     s.report(&["plan", "--detailed-exitcode"])
         .code(2)

@@ -34,6 +34,20 @@ pub use shim::Calls;
 pub use shown_plans::ShownPlans;
 pub use terminal::Terminal;
 
+/// Makes OpenTofu write plans that only it can read.
+pub const PLAN_ENCRYPTION: &str = indoc::indoc! {r#"
+    terraform {
+      encryption {
+        key_provider "pbkdf2" "key" {
+          passphrase = "correct-horse-battery-staple"
+          iterations = 200000
+        }
+        method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
+        plan { method = method.aes_gcm.method }
+      }
+    }
+"#};
+
 /// Only a test that hangs comes near this.
 const TIMEOUT: Duration = Duration::from_secs(300);
 

@@ -3,7 +3,7 @@
 use indoc::indoc;
 
 use super::{ID, apply_then_make_id_unknown, assert_preview_applies, defers, pair, previews};
-use crate::support::{Engine, on_both};
+use crate::support::{Engine, PLAN_ENCRYPTION, on_both};
 
 #[test]
 fn known_parts_arrive_intact_beside_unknown_ones() {
@@ -137,21 +137,9 @@ fn an_unknown_string_still_makes_the_rest_of_a_map_strings() {
 
 #[test]
 fn an_encrypted_plan_still_gives_its_outputs() {
-    let encryption = indoc! {r#"
-        terraform {
-          encryption {
-            key_provider "pbkdf2" "key" {
-              passphrase = "a passphrase for this test"
-              iterations = 200000
-            }
-            method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
-            plan { method = method.aes_gcm.method }
-          }
-        }
-    "#};
     let s = pair(
         Engine::OpenTofu,
-        &format!("{encryption}\n{SET}\n{MIXED}"),
+        &format!("{PLAN_ENCRYPTION}\n{SET}\n{MIXED}"),
         &format!("{READS_SET}{READS_MIXED}"),
     );
     apply_then_make_id_unknown(&s);
